@@ -1,0 +1,5 @@
+"""The errors that are reported to the user as one message, without a traceback."""
+
+
+class UserError(ValueError):
+    """A mistake in the user's data, settings or question. The message names the cause."""
