@@ -1,0 +1,83 @@
+"""From tables of labels to a `Graph`."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from kge_keras.graph.graph import Graph, no_facts
+from kge_keras.graph.splits import distinct, fact_keys, held_out_size, hold_out
+from kge_keras.graph.vocabulary import Vocabulary
+
+TYPE_RELATIONS = ("http://www.w3.org/1999/02/22-rdf-syntax-ns#type", "rdf:type")
+
+
+def encode(name: str, splits: Mapping[str, pd.DataFrame], notes: list[str]) -> Graph:
+    """Number the labels of `splits`, which start with train, and keep each fact once."""
+    tables = list(splits.values())
+    entities, ends = _number([[table["head"], table["tail"]] for table in tables], "entity")
+    relations, middles = _number([[table["relation"]] for table in tables], "relation")
+    sizes = len(entities), len(relations)
+    kept: dict[str, np.ndarray] = {}
+    for split, (heads, tails), (relation_ids,) in zip(splits, ends, middles, strict=True):
+        facts = distinct(np.stack([heads, relation_ids, tails], axis=1), *sizes)
+        if repeats := len(heads) - len(facts):
+            place = f" from {split}" if len(splits) > 1 else ""
+            notes.append(f"Duplicate facts dropped{place}: {repeats:,}.")
+        for earlier, known in kept.items():
+            shared = np.isin(fact_keys(facts, *sizes), fact_keys(known, *sizes), assume_unique=True)
+            if shared.any():
+                notes.append(f"Facts dropped from {split}, being in {earlier}: {shared.sum():,}.")
+            facts = facts[~shared]
+        kept[split] = facts
+    train, valid, test = (kept.get(split, no_facts()) for split in ("train", "valid", "test"))
+    graph = Graph(name, entities, relations, train, valid, test)
+    if unseen := len(entities) - graph.num_trained_entities:
+        notes.append(f"Entities that occur in valid or test but not in train: {unseen:,}.")
+    return graph
+
+
+def _number(splits: list[list[pd.Series]], kind: str) -> tuple[Vocabulary, list[np.ndarray]]:
+    """Ids for the columns of each split: the first split's labels sorted, then the rest sorted."""
+    codes, labels = pd.concat([column for split in splits for column in split]).factorize()
+    by_split = np.split(codes, np.cumsum([sum(map(len, split)) for split in splits])[:-1])
+    trained = by_split[0].max() + 1  # Codes count up in order of first appearance.
+    order = np.concatenate([labels[:trained].argsort(), labels[trained:].argsort() + trained])
+    ids = np.argsort(order).astype(np.int32)
+    return Vocabulary(labels[order].tolist(), kind=kind), [
+        ids[part].reshape(len(split), -1) for part, split in zip(by_split, splits, strict=True)
+    ]
+
+
+def with_held_out(graph: Graph, seed: int, notes: list[str]) -> Graph:
+    """Fill an empty valid or test split from train."""
+    missing = [split for split in ("valid", "test") if not len(getattr(graph, split))]
+    if not missing:
+        return graph
+    train, *held = hold_out(graph.train, len(missing), seed, pinned=_states_type(graph))
+    size, purpose = len(held[0]), " and for ".join(missing)
+    if not size:
+        notes.append(
+            f"No facts could be held out for {purpose}: the graph is too small or too sparse. "
+            "Nothing can be measured on an empty split."
+        )
+    else:
+        notes.append(f"Facts held out with seed {seed}: {size:,} for {purpose}.")
+        if size < held_out_size(len(graph.train)):
+            notes.append("That is fewer than usual, to keep every entity and relation in train.")
+    splits = {"valid": graph.valid, "test": graph.test} | dict(zip(missing, held, strict=True))
+    return replace(
+        graph,
+        train=train,
+        valid=splits["valid"],
+        test=splits["test"],
+        split_by_seed=len(missing) == 2,
+    )
+
+
+def _states_type(graph: Graph) -> np.ndarray:
+    """Marks the training facts that give concepts. Held out, they would give themselves away."""
+    if len(graph.concepts):
+        return np.zeros(len(graph.train), bool)
+    return np.isin(graph.train[:, 1], graph.relations.ids(TYPE_RELATIONS))

@@ -1,0 +1,98 @@
+"""A knowledge graph as integer arrays, and its form on disk."""
+
+import json
+import zipfile
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from kge_keras.errors import UserError
+from kge_keras.graph.vocabulary import Vocabulary
+
+LABELS_FILE, FACTS_FILE = "graph.json", "facts.npz"
+ARRAYS = ("train", "valid", "test", "valid_negatives", "test_negatives", "concepts")
+
+
+def no_facts() -> np.ndarray:
+    return np.empty((0, 3), np.int32)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Graph:
+    """Facts as sorted, distinct int32 rows of (head, relation, tail), in disjoint splits.
+
+    Labels that occur in `train` have the lowest ids. `concepts` holds rows of (entity id, index
+    into `concept_labels`). `split_by_seed` is true when the user gave no split of their own.
+    `notes` tell the user what was skipped, dropped or assumed in reading.
+    """
+
+    name: str
+    entities: Vocabulary
+    relations: Vocabulary
+    train: np.ndarray
+    valid: np.ndarray = field(default_factory=no_facts)
+    test: np.ndarray = field(default_factory=no_facts)
+    valid_negatives: np.ndarray = field(default_factory=no_facts)
+    test_negatives: np.ndarray = field(default_factory=no_facts)
+    concepts: np.ndarray = field(default_factory=lambda: np.empty((0, 2), np.int32))
+    concept_labels: tuple[str, ...] = ()
+    split_by_seed: bool = False
+    notes: tuple[str, ...] = ()
+
+    def __repr__(self) -> str:
+        return (
+            f"Graph({self.name!r}, {len(self.facts):,} facts, {len(self.entities):,} entities, "
+            f"{len(self.relations):,} relations)"
+        )
+
+    @cached_property
+    def facts(self) -> np.ndarray:
+        """Train, then valid, then test."""
+        return np.concatenate([self.train, self.valid, self.test])
+
+    @cached_property
+    def num_trained_entities(self) -> int:
+        """How many leading entity ids occur in `train`."""
+        return int(self.train[:, ::2].max(initial=-1)) + 1
+
+    def save(self, folder: str | Path) -> None:
+        """Write `graph.json` and `facts.npz` into `folder`."""
+        folder = Path(folder)
+        folder.mkdir(parents=True, exist_ok=True)
+        text = {
+            "name": self.name,
+            "split_by_seed": self.split_by_seed,
+            "notes": self.notes,
+            "concept_labels": self.concept_labels,
+            "entity": {"labels": self.entities.labels.tolist(), "names": self.entities.names},
+            "relation": {"labels": self.relations.labels.tolist(), "names": self.relations.names},
+        }
+        (folder / LABELS_FILE).write_text(json.dumps(text), encoding="ascii")
+        np.savez(folder / FACTS_FILE, **{name: getattr(self, name) for name in ARRAYS})
+
+    @classmethod
+    def load(cls, folder: str | Path) -> "Graph":
+        """Read what `save` wrote."""
+        path = Path(folder) / FACTS_FILE
+        try:
+            with path.open("rb") as file, np.load(file, allow_pickle=False) as stored:
+                arrays = {name: stored[name] for name in ARRAYS}
+            path = path.with_name(LABELS_FILE)
+            text = json.loads(path.read_bytes())
+            graph = cls(
+                name=text["name"],
+                entities=Vocabulary(**text["entity"], kind="entity"),
+                relations=Vocabulary(**text["relation"], kind="relation"),
+                concept_labels=tuple(text["concept_labels"]),
+                split_by_seed=text["split_by_seed"],
+                notes=tuple(text["notes"]),
+                **arrays,
+            )
+        except (OSError, ValueError, EOFError, KeyError, TypeError, zipfile.BadZipFile) as error:
+            raise UserError(f"{path} is missing, cut short or damaged ({error}).") from error
+        sizes = len(graph.entities), len(graph.relations), len(graph.entities)
+        if (graph.facts >= sizes).any():
+            raise UserError(f"{path} and {FACTS_FILE} beside it come from different graphs.")
+        return graph

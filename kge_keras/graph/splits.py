@@ -1,0 +1,53 @@
+"""Sets of integer facts: removing repeats, and holding some out."""
+
+import numpy as np
+
+from kge_keras.errors import UserError
+
+HELD_OUT_SHARE = 0.1
+MAX_HELD_OUT = 20_000
+
+
+def fact_keys(facts: np.ndarray, num_entities: int, num_relations: int) -> np.ndarray:
+    """One int64 for each fact, in the order of (head, relation, tail)."""
+    if num_entities**2 * num_relations >= 2**63:
+        raise UserError(
+            f"{num_entities:,} entities with {num_relations:,} relations are past the limit "
+            "(entities² × relations < 2⁶³). Is the relation in the right column?"
+        )
+    return np.ravel_multi_index(tuple(facts.T), (num_entities, num_relations, num_entities))
+
+
+def distinct(facts: np.ndarray, num_entities: int, num_relations: int) -> np.ndarray:
+    """The facts sorted, each once."""
+    keys = np.sort(fact_keys(facts, num_entities, num_relations))
+    keys = keys[np.diff(keys, prepend=-1) > 0]
+    columns = np.unravel_index(keys, (num_entities, num_relations, num_entities))
+    return np.stack(columns, axis=1, dtype=np.int32)
+
+
+def held_out_size(num_facts: int) -> int:
+    return min(int(num_facts * HELD_OUT_SHARE), MAX_HELD_OUT)
+
+
+def hold_out(facts: np.ndarray, parts: int, seed: int, pinned: np.ndarray) -> list[np.ndarray]:
+    """Split `facts` into those that stay and `parts` equal held-out sets, each in its old order.
+
+    The facts marked in `pinned` stay, and so does one fact of every entity and relation.
+    """
+    count = len(facts)
+    turn = np.random.default_rng(seed).permutation(count)
+    stays = np.zeros(count + 1, bool)  # By turn; the spare slot takes ids that have no facts.
+    stays[turn[pinned]] = True
+    for columns in ([0, 2], [1]):
+        first_turn = np.full(facts.max() + 1, count)
+        for column in columns:
+            np.minimum.at(first_turn, facts[:, column], turn)
+        stays[first_turn] = True
+    # The last free turns are the closest to a uniform sample: few of them had to stay.
+    free = np.flatnonzero(~stays[:count])[::-1]
+    size = min(held_out_size(count), len(free) // parts)
+    part_by_turn = np.zeros(count, np.int8)
+    part_by_turn[free[: size * parts]] = np.arange(size * parts) % parts + 1
+    part_of_fact = part_by_turn[turn]
+    return [facts[part_of_fact == part] for part in range(parts + 1)]

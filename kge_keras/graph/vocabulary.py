@@ -1,0 +1,81 @@
+"""Labels to ids and back."""
+
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike
+from rapidfuzz import fuzz, process
+
+from kge_keras.errors import UserError
+
+SUGGESTIONS = 5
+
+
+class Vocabulary:
+    """The labels of a graph's entities or relations. A label's position is its id.
+
+    Args:
+        labels: distinct labels, in id order.
+        names: display names by label, for any of the labels.
+        kind: what to call a label in error messages.
+    """
+
+    def __init__(
+        self, labels: Iterable[str], names: Mapping[str, str] | None = None, kind: str = "label"
+    ) -> None:
+        self.labels = np.array(list(labels), dtype=object)
+        self.names = dict(names or {})
+        self.kind = kind
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __repr__(self) -> str:
+        return f"Vocabulary({len(self):,} labels, kind={self.kind!r})"
+
+    def ids(self, labels: Iterable[str]) -> np.ndarray:
+        """The id of each label or display name; -1 where it is unknown or ambiguous."""
+        return np.fromiter((self._id_by_text.get(label, -1) for label in labels), np.int32)
+
+    def id(self, label: str) -> int:
+        """The id of one label or display name, or an error that offers near matches."""
+        found = self._id_by_text.get(label)
+        if found is None:
+            near = ", ".join(map(repr, self._near(str(label))))
+            raise UserError(
+                f"Unknown {self.kind} {label!r}." + (f" Near matches: {near}." if near else "")
+            )
+        if found < 0:
+            owners = [repr(owner) for owner in self.labels[self._shown == label]]
+            raise UserError(
+                f"The {self.kind} name {label!r} belongs to {len(owners)} labels. Give one of "
+                f"them: {', '.join(owners[:20])}{', ...' if len(owners) > 20 else '.'}"
+            )
+        return found
+
+    def display(self, ids: ArrayLike) -> np.ndarray:
+        """The display name of each id where there is one, otherwise its label."""
+        return self._shown[np.asarray(ids, dtype=np.intp)]
+
+    @cached_property
+    def _shown(self) -> np.ndarray:
+        return np.array([self.names.get(label, label) for label in self.labels], dtype=object)
+
+    @cached_property
+    def _id_by_text(self) -> dict[str, int]:
+        by_label = {label: index for index, label in enumerate(self.labels)}
+        by_name: dict[str, int] = {}
+        for label, name in self.names.items():
+            by_name[name] = -1 if name in by_name else by_label[label]
+        return by_name | by_label
+
+    def _near(self, text: str) -> list[str]:
+        known, text = list(self._id_by_text), text.strip().lower()
+        # Edit distance alone would miss the end of a long IRI.
+        containing = sorted((label for label in known if text and text in label.lower()), key=len)
+        similar = process.extract(
+            text, known, scorer=fuzz.ratio, processor=str.lower, score_cutoff=60, limit=SUGGESTIONS
+        )
+        near = containing[:3] + [label for label, _, _ in similar]
+        return list(dict.fromkeys(near))[:SUGGESTIONS]
