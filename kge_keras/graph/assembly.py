@@ -50,13 +50,18 @@ def _number(splits: list[list[pd.Series]], kind: str) -> tuple[Vocabulary, list[
     ]
 
 
-def with_held_out(graph: Graph, seed: int, notes: list[str]) -> Graph:
-    """Fill an empty valid or test split from train."""
+def with_held_out(graph: Graph, seed: int, notes: list[str], *, pin_types: bool) -> Graph:
+    """Fill an empty valid or test split from train.
+
+    `pin_types` keeps rdf:type facts in train: as concepts, they would give themselves away.
+    """
     missing = [split for split in ("valid", "test") if not len(getattr(graph, split))]
     if not missing:
         return graph
-    train, *held = hold_out(graph.train, len(missing), seed, pinned=_states_type(graph))
+    train, *held = hold_out(graph.train, len(missing), seed, _states_type(graph) & pin_types)
     size, purpose = len(held[0]), " and for ".join(missing)
+    if len(missing) == 1:
+        notes.append(f"The folder gives no {purpose} facts, so they are taken from train.")
     if not size:
         notes.append(
             f"No facts could be held out for {purpose}: the graph is too small or too sparse. "
@@ -77,7 +82,59 @@ def with_held_out(graph: Graph, seed: int, notes: list[str]) -> Graph:
 
 
 def _states_type(graph: Graph) -> np.ndarray:
-    """Marks the training facts that give concepts. Held out, they would give themselves away."""
-    if len(graph.concepts):
-        return np.zeros(len(graph.train), bool)
     return np.isin(graph.train[:, 1], graph.relations.ids(TYPE_RELATIONS))
+
+
+def with_concepts(graph: Graph, given: pd.DataFrame | None, notes: list[str]) -> Graph:
+    """Attach a table of (entity, concept), or else the concepts that rdf:type facts state."""
+    if given is None:
+        typed = graph.train[_states_type(graph)]
+        entities, labels = typed[:, 0], graph.entities.labels[typed[:, 2]]
+        if len(typed):
+            notes.append(f"Facts of rdf:type that give concepts, all in train: {len(typed):,}.")
+    else:
+        entities = graph.entities.ids(given["entity"].tolist())
+        known = _known(entities >= 0, "Concepts", notes)
+        entities, labels = entities[known], given["concept"].to_numpy()[known]
+    concepts, concept_labels = pd.factorize(labels, sort=True)
+    pairs = np.unique(np.stack([entities, concepts], axis=1, dtype=np.int32), axis=0)
+    return replace(graph, concepts=pairs, concept_labels=tuple(concept_labels))
+
+
+def with_names(graph: Graph, given: pd.DataFrame, notes: list[str]) -> Graph:
+    """Attach a table of (label, name) to entities and relations."""
+    given = given.drop_duplicates()
+    first = given.drop_duplicates("label")
+    if extra := len(given) - len(first):
+        notes.append(f"Names skipped because their label already has one: {extra:,}.")
+    labels, names = first["label"].to_numpy(), first["name"].to_numpy()
+    is_entity, is_relation = graph.entities.ids(labels) >= 0, graph.relations.ids(labels) >= 0
+    _known(is_entity | is_relation, "Names", notes)
+
+    def named(vocabulary: Vocabulary, own: np.ndarray) -> Vocabulary:
+        by_label = dict(zip(labels[own], names[own], strict=True))
+        return Vocabulary(vocabulary.labels, by_label, vocabulary.kind)
+
+    return replace(
+        graph,
+        entities=named(graph.entities, is_entity),
+        relations=named(graph.relations, is_relation),
+    )
+
+
+def encode_negatives(graph: Graph, given: pd.DataFrame, notes: list[str]) -> np.ndarray:
+    """False triples as sorted, distinct ids."""
+    vocabularies = {"head": graph.entities, "relation": graph.relations, "tail": graph.entities}
+    ids = np.stack([known.ids(given[role]) for role, known in vocabularies.items()], axis=1)
+    ids = ids[_known((ids >= 0).all(axis=1), "Negatives", notes)]
+    negatives = distinct(ids, len(graph.entities), len(graph.relations))
+    if repeats := len(ids) - len(negatives):
+        notes.append(f"Duplicate negatives dropped: {repeats:,}.")
+    return negatives
+
+
+def _known(known: np.ndarray, what: str, notes: list[str]) -> np.ndarray:
+    if not known.all():
+        share = f"{(~known).sum():,} of {len(known):,}"
+        notes.append(f"{what} skipped because no fact has their label: {share}.")
+    return known

@@ -1,0 +1,77 @@
+"""What a graph holds, for a user to check before training on it."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from kge_keras.graph.graph import Graph
+
+# Bordes et al. (2013) call a side "many" from an average of 1.5.
+MANY = 1.5
+LEAK_SHARE = 0.5
+
+
+def describe(graph: Graph) -> dict[str, Any]:
+    """Counts, each relation's cardinality, and the reversed facts that leak. Ready for JSON."""
+    leaks, leaked = _leaks(graph)
+    return {
+        "name": graph.name,
+        "facts": len(graph.facts),
+        "entities": len(graph.entities),
+        "relations": len(graph.relations),
+        "splits": {"train": len(graph.train), "valid": len(graph.valid), "test": len(graph.test)},
+        "split_by_seed": graph.split_by_seed,
+        "negatives": {"valid": len(graph.valid_negatives), "test": len(graph.test_negatives)},
+        "concepts": len(graph.concept_labels),
+        "by_relation": _by_relation(graph),
+        "leaks": leaks,
+        "leaked_facts": leaked,
+        "notes": list(graph.notes),
+    }
+
+
+def _frame(facts: np.ndarray) -> pd.DataFrame:
+    return pd.DataFrame(facts, columns=["head", "relation", "tail"])
+
+
+def _by_relation(graph: Graph) -> list[dict[str, Any]]:
+    counts = (
+        _frame(graph.facts)
+        .groupby("relation")
+        .agg(facts=("head", "size"), heads=("head", "nunique"), tails=("tail", "nunique"))
+        .sort_values("facts", ascending=False, kind="stable")
+    )
+    return [
+        {
+            "relation": graph.relations.display(relation),
+            "facts": facts,
+            "heads": heads,
+            "tails": tails,
+            "cardinality": "-to-".join(
+                "many" if facts >= MANY * others else "one" for others in (tails, heads)
+            ),
+        }
+        for relation, facts, heads, tails in counts.itertuples()
+    ]
+
+
+def _leaks(graph: Graph) -> tuple[list[dict[str, Any]], int]:
+    """Pairs (r, r′) where most held-out r(h, t) have r′(t, h) in train, and how many such facts."""
+    held = _frame(np.concatenate([graph.valid, graph.test]))
+    reverse = _frame(graph.train).set_axis(["tail", "inverse", "head"], axis=1)
+    matches = held.reset_index().merge(reverse[reverse["head"] != reverse["tail"]])
+    pairs = matches.value_counts(["relation", "inverse"]).reset_index(name="leaked")
+    pairs["held_out"] = pairs["relation"].map(held["relation"].value_counts())
+    pairs = pairs[pairs["leaked"] >= LEAK_SHARE * pairs["held_out"]]
+    leaks = [
+        {
+            "relation": graph.relations.display(relation),
+            "inverse": graph.relations.display(inverse),
+            "kind": "symmetric" if relation == inverse else "inverse",
+            "leaked": leaked,
+            "held_out": held_out,
+        }
+        for relation, inverse, leaked, held_out in pairs.itertuples(index=False)
+    ]
+    return leaks, int(matches.merge(pairs)["index"].nunique())
