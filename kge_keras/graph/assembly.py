@@ -1,5 +1,6 @@
 """From tables of labels to a `Graph`."""
 
+import unicodedata
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -19,6 +20,8 @@ def encode(name: str, splits: Mapping[str, pd.DataFrame], notes: list[str]) -> G
     entities, ends = _number([[table["head"], table["tail"]] for table in tables], "entity")
     relations, middles = _number([[table["relation"]] for table in tables], "relation")
     sizes = len(entities), len(relations)
+    _note_lookalikes(entities, notes)
+    _note_lookalikes(relations, notes)
     kept: dict[str, np.ndarray] = {}
     for split, (heads, tails), (relation_ids,) in zip(splits, ends, middles, strict=True):
         facts = distinct(np.stack([heads, relation_ids, tails], axis=1), *sizes)
@@ -48,6 +51,21 @@ def _number(splits: list[list[pd.Series]], kind: str) -> tuple[Vocabulary, list[
     return Vocabulary(labels[order].tolist(), kind=kind), [
         ids[part].reshape(len(split), -1) for part, split in zip(by_split, splits, strict=True)
     ]
+
+
+def _note_lookalikes(vocabulary: Vocabulary, notes: list[str]) -> None:
+    """Labels are exact text, so a slip in typing makes a new one. Point out the likely slips."""
+    first: dict[str, str] = {}
+    pairs = []
+    for label in vocabulary.labels:
+        plain = unicodedata.normalize("NFKC", label).casefold().rstrip(".")
+        if first.setdefault(plain, label) != label:
+            pairs.append((first[plain], label))
+    if pairs:
+        notes.append(
+            f"{vocabulary.kind.capitalize()} labels that look like another and were kept apart, "
+            f"such as {pairs[0][0]!r} and {pairs[0][1]!r}: {len(pairs):,}."
+        )
 
 
 def with_held_out(graph: Graph, seed: int, notes: list[str], *, pin_types: bool) -> Graph:
@@ -126,7 +144,7 @@ def encode_negatives(graph: Graph, given: pd.DataFrame, notes: list[str]) -> np.
     """False triples as sorted, distinct ids."""
     vocabularies = {"head": graph.entities, "relation": graph.relations, "tail": graph.entities}
     ids = np.stack([known.ids(given[role]) for role, known in vocabularies.items()], axis=1)
-    ids = ids[_known((ids >= 0).all(axis=1), "Negatives", notes)]
+    ids = ids[_known(ids.min(axis=1) >= 0, "Negatives", notes)]
     negatives = distinct(ids, len(graph.entities), len(graph.relations))
     if repeats := len(ids) - len(negatives):
         notes.append(f"Duplicate negatives dropped: {repeats:,}.")

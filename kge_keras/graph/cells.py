@@ -1,6 +1,7 @@
 """A grid of text: the form that every format is read into."""
 
 import datetime
+import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -68,9 +69,11 @@ def grid(source: str, numbered_rows: Iterable[tuple[int, Sequence[str]]]) -> pd.
 
 
 def cells_of_frame(source: str, frame: pd.DataFrame) -> Cells:
-    """A DataFrame's values as text. A named index counts as leading columns."""
-    if any(name is not None and name not in frame.columns for name in frame.index.names):
-        frame = frame.reset_index(allow_duplicates=True)
+    """A DataFrame's values as text. An index of more than row numbers leads the columns."""
+    levels = ["" if name is None else name for name in frame.index.names]
+    row_numbers = levels == [""] and pd.api.types.is_integer_dtype(frame.index)
+    if not row_numbers and not set(levels) <= set(frame.columns):
+        frame = frame.reset_index(names=levels, allow_duplicates=True)
     check_limits(source, rows=len(frame), columns=frame.shape[1], cells=frame.size)
     columns = {}
     for at, (_, column) in enumerate(frame.items()):
@@ -99,8 +102,16 @@ def cell_text(value: object) -> str:
     return str(value)
 
 
+def _trimmed(column: pd.Series) -> pd.Series:
+    column = column.fillna("").str.strip()
+    # An accent typed apart from its letter, as macOS stores it, must not make a second entity.
+    accented = ~column.str.isascii()
+    if accented.any():
+        column[accented] = [unicodedata.normalize("NFC", cell) for cell in column[accented]]
+    return column
+
+
 def _tidy(rows: pd.DataFrame) -> pd.DataFrame:
-    trimmed = {at: column.fillna("").str.strip().array for at, column in rows.items()}
-    rows = pd.DataFrame(trimmed, index=rows.index)
+    rows = pd.DataFrame({at: _trimmed(column) for at, column in rows.items()}, index=rows.index)
     filled = (rows != "").any(axis=1)
     return rows if filled.all() else rows[filled]

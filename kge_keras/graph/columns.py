@@ -19,6 +19,8 @@ TRIPLE: Roles = {
 CONCEPT: Roles = {"entity": "entity id label node item", "concept": "concept type class category"}
 NAME: Roles = {"label": "id entity relation label", "name": "name displayname title label"}
 
+# Any of these makes a row a header, even if its other names are unknown.
+TELLING_NAMES = ("relation", "predicate", "head tail", "subject object", "source target")
 HEADER_WITHIN = 30
 AFFIXES = re.compile(r"^has(?=head|tail)|(?<=.)(entity|node|id|name|label|type)$")
 
@@ -43,7 +45,7 @@ def select(cells: Cells, roles: Roles, notes: list[str]) -> pd.DataFrame:
         notes.append(f"Columns of {_short(cells)} that were not used: {', '.join(unused)}.")
 
     table = rows.reindex(columns=positions, fill_value="").set_axis(list(roles), axis=1)
-    _refuse_gaps(cells, table, "" if header else f" Expected {', '.join(roles)}.")
+    _refuse_gaps(cells, table, "" if header else f" {_advice(None, roles)}")
     if header is None and roles is TRIPLE and _first_row_stands_alone(table):
         notes.append(
             f"The first row of {_short(cells)} ({', '.join(table.iloc[0])}) was read as a fact. If "
@@ -57,7 +59,7 @@ def unpivot(cells: Cells, notes: list[str]) -> pd.DataFrame:
     rows, header = cells.rows, cells.header
     if header is None and len(rows):
         filled = (rows.head(HEADER_WITHIN) != "").sum(axis=1).to_numpy()
-        at = int((filled >= max(2, filled.max() - 1)).argmax())
+        at = int((filled >= max(2, filled.max() // 2 + 1)).argmax())
         header, rows = _cut_header(cells, rows, at, notes)
     if header is None or rows.empty:
         return pd.DataFrame(columns=list(TRIPLE), dtype=str)
@@ -124,17 +126,18 @@ def _take_header(
 ) -> tuple[list[str] | None, pd.DataFrame]:
     top = rows.head(HEADER_WITHIN).to_numpy().tolist()
     for at, row in enumerate(top):
-        if positions := _positions(row, roles):
-            if any(all(above[p] for p in positions) for above in top[:at]):
-                if len(roles) < 3:  # A two-cell title is as likely as a stray header.
-                    return _cut_header(cells, rows, at, notes)
-                raise cells.error(
-                    rows.index[at], "this looks like a header, but there are facts above it."
-                )
-            return _cut_header(cells, rows, at, notes)
-    at = next((at for at, row in enumerate(top) if sum(map(bool, row)) >= len(roles)), None)
-    if at is not None and roles is TRIPLE and _is_loose_header(top[at], top[at + 1 :]):
+        if not (positions := _positions(row, roles)):
+            continue
+        # In a graph of single letters `h r t` is a fact, and other facts share its relation.
+        second = positions[1]
+        if len(row[second]) == 1 and any(o != row and o[second] == row[second] for o in top):
+            continue
+        if any(all(above[p] for p in positions) for above in top[:at]):
+            raise cells.error(rows.index[at], "this looks like a header, but has data above it.")
         return _cut_header(cells, rows, at, notes)
+    full = [at for at, row in enumerate(top) if sum(map(bool, row)) >= len(roles)]
+    if full and roles is TRIPLE and _is_loose_header(top[full[0]], top[full[0] + 1 :]):
+        return _cut_header(cells, rows, full[0], notes)
     return None, rows
 
 
@@ -143,8 +146,8 @@ def _is_loose_header(row: list[str], below: list[list[str]]) -> bool:
     names = [name.casefold() for name in row if name]
     if names == ["0", "1", "2"]:
         return any(not cell.isdigit() for other in below for cell in other if cell)
-    repeated = {cell.casefold() for other in below for cell in other}
-    return bool({"relation", "predicate", "relationship"}.intersection(names) - repeated)
+    own = set(names) - {cell.casefold() for other in below for cell in other}
+    return any(own.issuperset(words.split()) for words in TELLING_NAMES)
 
 
 def _cut_header(

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from kge_keras.errors import UserError
 from kge_keras.graph.cells import Cells, grid
@@ -33,10 +34,7 @@ def read_delimited(path: Path, width: int, notes: list[str]) -> Cells:
     def numbered_rows() -> Iterator[tuple[int, list[str]]]:
         # Strict parsing catches an unclosed quote, but also refuses padding after a closed one.
         lines = _lines(re.sub(rb'" +(?=[\r\n]|$)', b'"', text) if quoted else text)
-        quoting = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
-        reader = csv.reader(
-            lines, delimiter=separator, quoting=quoting, skipinitialspace=True, strict=True
-        )
+        reader = _parser(lines, separator, quoted, strict=True)
         line = 1
         try:
             for row in reader:
@@ -51,6 +49,16 @@ def read_delimited(path: Path, width: int, notes: list[str]) -> Cells:
     return Cells(str(path), grid(str(path), numbered_rows()))
 
 
+def _parser(lines: Iterable[str], separator: str, quoted: bool, strict: bool) -> Any:
+    return csv.reader(
+        lines,
+        delimiter=separator,
+        quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
+        skipinitialspace=True,
+        strict=strict,
+    )
+
+
 def _lines(text: bytes) -> Iterable[str]:
     return io.TextIOWrapper(io.BytesIO(text), encoding="utf-8", newline="")
 
@@ -60,19 +68,13 @@ def _find_separator(path: Path, text: bytes, width: int) -> str:
     sample = [line[:10_000] for line in islice(filter(str.strip, _lines(text)), SAMPLE_LINES)]
 
     def fit(separator: str) -> tuple[int, int]:
-        quoting = csv.QUOTE_NONE if separator == "\t" else csv.QUOTE_MINIMAL
-        rows = (
-            next(csv.reader([line], delimiter=separator, quoting=quoting, skipinitialspace=True))
-            for line in sample
-        )
+        rows = (next(_parser([line], separator, separator != "\t", False)) for line in sample)
         widths = Counter(map(len, rows))
         agreeing = max((count for cells, count in widths.items() if cells >= width), default=0)
         return agreeing, len(sample) - widths[1]
 
     fits = {separator: fit(separator) for separator in SEPARATORS}
-    # Labels are full of commas and spaces, but hardly ever hold a tab.
-    if fits["\t"][0] * 2 > len(sample):
-        return "\t"
+    # A tab comes first and so wins ties: labels are full of commas, but hardly ever hold a tab.
     best, second = sorted(fits, key=fits.__getitem__, reverse=True)[:2]
     if fits[best][1] * 2 < len(sample) and fit(" ")[0] > fits[best][1]:
         return " "
@@ -87,13 +89,13 @@ def _find_separator(path: Path, text: bytes, width: int) -> str:
 def _written_with_quoting(text: bytes) -> bool:
     """Whether a tab-separated file came from a CSV writer, rather than having quotes in labels.
 
-    A writer leaves no stray quotes. It doubles inner quotes, or quotes whole rows, or (Excel,
-    with Windows line ends) quotes just the cells that hold a comma.
+    A writer leaves no stray quotes. It doubles inner quotes, or quotes every cell, or quotes
+    only those that hold a tab, a line break or (Excel, with Windows line ends) a comma.
     """
     if b'"' not in text or b'"' in QUOTED_CELL.sub(b"", text):
         return False
-    return bool(
-        b'""' in text
-        or re.search(rb'"\t"[^"\t\n]*"\t"', text)
-        or (b"\r\n" in text and all(b"," in cell[0] for cell in QUOTED_CELL.finditer(text)))
-    )
+    if b'""' in text or b'"\t"' in text:
+        return True
+    ragged = len({line.count("\t") for line in _lines(text) if line.strip()}) > 1
+    reasons = set(b"\t\n" * ragged + b"," * (b"\r\n" in text))
+    return all(reasons.intersection(cell[0]) for cell in QUOTED_CELL.finditer(text))

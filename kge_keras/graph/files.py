@@ -43,12 +43,12 @@ def read_bytes(path: Path) -> bytes:
 
 def read_utf8(path: Path, notes: list[str]) -> bytes:
     """The text of a file as UTF-8, which takes up to four times less memory than a `str`."""
-    decoded = UnicodeDammit(read_bytes(path), user_encodings=["utf-8", "windows-1252"])
+    decoded = UnicodeDammit(read_bytes(path) or b"\n", user_encodings=["utf-8", "windows-1252"])
     text = (decoded.unicode_markup or "").encode()
-    if b"\0" in text:
+    if b"\0" in text or decoded.contains_replacement_characters:
         raise UserError(
-            f"{path} is not text (or is UTF-16 without a byte-order mark), and its name does not "
-            "end in .xlsx or .parquet. Save it as UTF-8, or give it the ending of its format."
+            f"{path} holds NUL characters or other bytes that are not text. Save it as UTF-8, or "
+            "give its name the ending of its format, such as .xlsx or .parquet."
         )
     if not (decoded.original_encoding or "utf").startswith("utf"):
         notes.append(f"{path.name} is not UTF-8, and was read as {decoded.original_encoding}.")

@@ -6,7 +6,7 @@ import re
 import zipfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import pandas as pd
 import pyarrow as pa
@@ -19,7 +19,7 @@ from kge_keras.graph.cells import Cells, cell_text, cells_of_frame, grid
 from kge_keras.graph.delimited import read_delimited
 from kge_keras.graph.files import check_limits, read_bytes, read_utf8, stem_and_format
 
-Source = str | Path | pd.DataFrame
+Source: TypeAlias = str | Path | pd.DataFrame
 
 
 def read_cells(source: Source, width: int, notes: list[str]) -> Cells:
@@ -39,7 +39,9 @@ def _read_workbook(path: Path, notes: list[str]) -> Cells:
             check_limits(f"{path}, unpacked,", bytes=sum(member.file_size for member in members))
         content.seek(0)
         book = CalamineWorkbook.from_filelike(content)
-        sheets = [book.get_sheet_by_name(name) for name in book.sheet_names]
+        sheets = [
+            book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names
+        ]
     except (CalamineError, zipfile.BadZipFile) as error:
         raise UserError(f"{path} is not a readable workbook: {error}.") from error
     # The largest, because the first is often a cover or a page of notes.
@@ -99,8 +101,9 @@ def _read_json(path: Path, notes: list[str]) -> Cells:
             raise UserError(f"{path}, {unit} {number}: expected an object or an array.")
         return number, [str(v).lower() if isinstance(v, bool) else cell_text(v) for v in record]
 
+    records: Iterator[tuple[int, Any]]
     if is_array:
-        records = iter(enumerate(parse(text, 1), 1))
+        records = enumerate(parse(text, 1), 1)
     else:
         lines = enumerate(map(bytes.strip, text.splitlines()), 1)
         records = ((number, parse(line, number)) for number, line in lines if line)

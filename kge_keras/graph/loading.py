@@ -54,7 +54,10 @@ def load_graph(
             notes.append(f"Picked up {Path(sources[side]).name} from the folder.")
 
     def read(part: str, roles: Roles) -> pd.DataFrame | None:
-        return _read(sources[part], roles, notes) if part in sources else None
+        rows = _read(sources[part], roles, notes) if part in sources else None
+        if rows is not None and rows.empty:
+            notes.append(f"The {part} file holds no rows.")
+        return rows
 
     # Side files first: a mistake in one should not wait for a large graph to be read.
     name_rows, concept_rows = read("names", NAME), read("concepts", CONCEPT)

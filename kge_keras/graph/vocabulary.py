@@ -1,5 +1,6 @@
 """Labels to ids and back."""
 
+import unicodedata
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 
@@ -10,6 +11,7 @@ from rapidfuzz import fuzz, process
 from kge_keras.errors import UserError
 
 SUGGESTIONS = 5
+AMBIGUOUS, UNKNOWN = -1, -2
 
 
 class Vocabulary:
@@ -36,17 +38,17 @@ class Vocabulary:
 
     def ids(self, labels: Iterable[str]) -> np.ndarray:
         """The id of each label or display name; -1 where it is unknown or ambiguous."""
-        return np.fromiter((self._id_by_text.get(label, -1) for label in labels), np.int32)
+        return np.fromiter((self._find(label, -1) for label in labels), np.int32)
 
     def id(self, label: str) -> int:
         """The id of one label or display name, or an error that offers near matches."""
-        found = self._id_by_text.get(label)
-        if found is None:
+        found = self._find(label, UNKNOWN)
+        if found == UNKNOWN:
             near = ", ".join(map(repr, self._near(str(label))))
             raise UserError(
                 f"Unknown {self.kind} {label!r}." + (f" Near matches: {near}." if near else "")
             )
-        if found < 0:
+        if found == AMBIGUOUS:
             owners = [repr(owner) for owner in self.labels[self._shown == label]]
             raise UserError(
                 f"The {self.kind} name {label!r} belongs to {len(owners)} labels. Give one of "
@@ -58,6 +60,11 @@ class Vocabulary:
         """The display name of each id where there is one, otherwise its label."""
         return self._shown[np.asarray(ids, dtype=np.intp)]
 
+    def _find(self, label: str, default: int) -> int:
+        if label not in self._id_by_text:
+            label = unicodedata.normalize("NFC", str(label).strip())  # As the readers do.
+        return self._id_by_text.get(label, default)
+
     @cached_property
     def _shown(self) -> np.ndarray:
         return np.array([self.names.get(label, label) for label in self.labels], dtype=object)
@@ -67,7 +74,7 @@ class Vocabulary:
         by_label = {label: index for index, label in enumerate(self.labels)}
         by_name: dict[str, int] = {}
         for label, name in self.names.items():
-            by_name[name] = -1 if name in by_name else by_label[label]
+            by_name[name] = AMBIGUOUS if name in by_name else by_label[label]
         return by_name | by_label
 
     def _near(self, text: str) -> list[str]:
