@@ -3,3 +3,7 @@
 
 class UserError(ValueError):
     """A mistake in the user's data, settings or question. The message names the cause."""
+
+
+class Diverged(UserError):
+    """The training loss stopped being a finite number."""

@@ -57,6 +57,11 @@ class Graph:
         """How many leading entity ids occur in `train`."""
         return int(self.train[:, ::2].max(initial=-1)) + 1
 
+    @cached_property
+    def learnable_valid(self) -> np.ndarray:
+        """The validation facts whose entities occur in `train`. Only these are fitted on."""
+        return self.valid[self.valid[:, ::2].max(axis=1) < self.num_trained_entities]
+
     def save(self, folder: str | Path) -> None:
         """Write `graph.json` and `facts.npz` into `folder`."""
         folder = Path(folder)

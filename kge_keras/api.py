@@ -1,0 +1,58 @@
+"""Everything that `import kge_keras` offers."""
+
+from kge_keras.committee import Committee
+from kge_keras.errors import UserError
+from kge_keras.graph import Graph, describe, load_graph
+from kge_keras.losses import CommitteeLikelihood, Logistic, Margin, SampledSoftmax
+from kge_keras.members import (
+    RESCAL,
+    Bilinear,
+    ComplEx,
+    Distance,
+    DistMult,
+    HolE,
+    RotatE,
+    Structure,
+    TransD,
+    TransE,
+    TransH,
+    TransR,
+)
+from kge_keras.ranking.evaluation import evaluate
+from kge_keras.run.pipeline import train
+from kge_keras.run.run import Run, load
+from kge_keras.tables import write_table
+from kge_keras.training.optimizers import LazyAdam, RowAdagrad
+from kge_keras.training.sampling import corrupted_batches
+
+__all__ = [
+    "RESCAL",
+    "Bilinear",
+    "Committee",
+    "CommitteeLikelihood",
+    "ComplEx",
+    "DistMult",
+    "Distance",
+    "Graph",
+    "HolE",
+    "LazyAdam",
+    "Logistic",
+    "Margin",
+    "RotatE",
+    "RowAdagrad",
+    "Run",
+    "SampledSoftmax",
+    "Structure",
+    "TransD",
+    "TransE",
+    "TransH",
+    "TransR",
+    "UserError",
+    "corrupted_batches",
+    "describe",
+    "evaluate",
+    "load",
+    "load_graph",
+    "train",
+    "write_table",
+]

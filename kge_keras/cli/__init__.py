@@ -1,0 +1,27 @@
+"""The `kge-keras` command: arguments and printing only."""
+
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from kge_keras.cli.arguments import parser
+from kge_keras.errors import UserError
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run one command. A user's mistake gives one message and the status 2."""
+    arguments = parser().parse_args(argv)
+    try:
+        # Imported only now, so that --help and a mistyped option answer at once.
+        getattr(import_module(f"kge_keras.cli.{arguments.module}"), arguments.command)(arguments)
+        sys.stdout.flush()
+    except UserError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt as interrupt:
+        print(f"\n{interrupt}", file=sys.stderr)
+        return 130
+    except BrokenPipeError:  # the reader, such as `head`, has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    return 0

@@ -1,0 +1,127 @@
+"""The commands and their options."""
+
+import argparse
+import tomllib
+from pathlib import Path
+from typing import Any
+
+DATA = "a file of facts, a folder holding train, valid and test, or a benchmark's name"
+OUT = "write to a .tsv, .jsonl or .xlsx file"
+
+
+def parser() -> argparse.ArgumentParser:
+    root = argparse.ArgumentParser(
+        prog="kge-keras", description="Find the facts missing from a knowledge graph."
+    )
+    commands = root.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, summary: str, module: str = "commands", run: bool = False) -> Any:
+        own = commands.add_parser(name, help=summary, description=summary)
+        own.set_defaults(module=module)
+        if run:
+            own.add_argument("run", metavar="RUN", type=_existing, help="a run folder")
+        return own.add_argument
+
+    add = command("inspect", "Show what was understood of some data, without training.")
+    add("data", metavar="DATA", help=DATA)
+    _reading(add)
+    _json(add)
+
+    add = command("train", "Train, measure and export a committee, and list the missing facts.")
+    add("--data", help=f"{DATA} (default: a sample of countries and cities)")
+    _reading(add)
+    _recipe(add)
+    add("--out", metavar="RUN", help="the run folder (default: runs/NAME-N)")
+    add("--export-dir", metavar="DIR", help="gets the SavedModel (default: saved_models/NAME)")
+    add("--resume", action="store_true", help="continue an unfinished run")
+
+    add = command("evaluate", "Measure a run on its test facts.", run=True)
+    _json(add)
+
+    add = command("predict", "Rank the fillers of a missing head, relation or tail.", run=True)
+    _question(add)
+    add("--include-known", action="store_true", help="rank known facts too")
+    add("--members", action="store_true", help="show each member's own list")
+
+    add = command("score", "Give a probability and a verdict for each triple in a file.", run=True)
+    add("file", metavar="FILE", type=_existing)
+    add("--out", metavar="FILE", type=Path, help=OUT)
+    _json(add)
+
+    add = command("complete", "List the most probable missing facts of the graph.", run=True)
+    add("-k", type=_count, default=1000, help="how many (default: 1000)")
+    add("--relation", action="append", help="only this relation; may be repeated")
+    add("--entity", action="append", help="only facts that name this entity; may be repeated")
+    add("--min-probability", type=float, default=0.0, metavar="P", help="only facts this probable")
+    add("--rejected", metavar="FILE", type=_existing, help="triples never to suggest")
+    add("--all-pairs", action="store_true", help="try every pair of entities, of any concept")
+    add("--out", metavar="FILE", type=Path, help=f"{OUT}, or to .nt")
+    _json(add)
+
+    add = command("similar", "List the entities most like one.", run=True)
+    add("entity", metavar="ENTITY")
+    add("-k", type=_count, default=10, help="how many (default: 10)")
+    _json(add)
+
+    add = command("embeddings", "Write every entity's vector beside its label.", run=True)
+    add("--member", help="this member's vectors (default: all members' side by side)")
+    add("--out", metavar="FILE", type=Path, help=OUT)
+
+    add = command("export", "Write a SavedModel as the next version in a folder.", run=True)
+    add("--to", metavar="DIR", required=True)
+    add("-k", type=_count, default=10, help="answers to each question (default: 10)")
+    return root
+
+
+def _reading(add: Any) -> None:
+    add("--table", action="store_true", help="the first column is the head, each other a relation")
+    add("--concepts", metavar="FILE", type=_existing, help="rows of entity and concept")
+    add("--names", metavar="FILE", type=_existing, help="rows of label and display name")
+    add("--seed", type=int, metavar="N", help="fixes the split and the training (default: 0)")
+
+
+def _recipe(add: Any) -> None:
+    add("--recipe", default="default", help="default, paper or a TOML file")
+    add(
+        "--set",
+        type=_setting,
+        action="append",
+        default=[],
+        metavar="KEY=VALUE",
+        help="change a setting of the recipe, such as members.complex.dim=64; may be repeated",
+    )
+
+
+def _question(add: Any) -> None:
+    for part in ("head", "relation", "tail"):
+        add(f"--{part}", help="give two of the three")
+    add("-k", type=_count, default=10, help="how many answers (default: 10)")
+    _json(add)
+
+
+def _json(add: Any) -> None:
+    add("--json", action="store_true", help="print JSON")
+
+
+def _existing(text: str) -> Path:
+    if not (path := Path(text).expanduser()).exists():
+        raise argparse.ArgumentTypeError(f"{text} does not exist")
+    return path
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text} is not a whole number of at least 1")
+    return int(text)
+
+
+def _setting(text: str) -> tuple[str, Any]:
+    key, equals, value = (part.strip() for part in text.partition("="))
+    if not equals:
+        raise argparse.ArgumentTypeError(f"{text} is not of the form KEY=VALUE")
+    for spelling in (value, value.lower(), f"0{value}"):  # True and .5 are not TOML
+        try:
+            return key, tomllib.loads(f"value = {spelling}")["value"] if value else value
+        except tomllib.TOMLDecodeError:
+            continue
+    return key, value

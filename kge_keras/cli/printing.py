@@ -1,0 +1,122 @@
+"""Results as text for the terminal."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from tabulate import tabulate
+
+from kge_keras.tables import write_table, write_tsv
+
+SHOWN_COMPLETIONS, SHOWN_RELATIONS = 15, 30
+
+
+def show(table: pd.DataFrame, as_json: bool) -> None:
+    """Print a short table for reading, or as JSON."""
+    print(table.to_json(orient="records", indent=1) if as_json else _aligned(_named(table)))
+
+
+def emit(table: pd.DataFrame, out: Path | None, as_json: bool = False) -> None:
+    """Write a table of any length to a file, or print it as TSV or JSON."""
+    if out:
+        write_table(table, out)
+        print(f"Wrote {len(table):,} rows to {out}.", file=sys.stderr)
+    if as_json:
+        show(table, as_json)
+    elif not out:
+        write_tsv(table, sys.stdout)
+
+
+def description(about: dict[str, Any]) -> str:
+    splits = ", ".join(f"{count:,} {name}" for name, count in about["splits"].items())
+    lines = [
+        f"{about['name']}: {about['facts']:,} facts, {about['entities']:,} entities, "
+        f"{about['relations']:,} relations, {about['concepts']:,} given concepts",
+        f"Split {'by seed' if about['split_by_seed'] else 'as given'}: {splits}",
+        *about["notes"],
+    ]
+    for title, rows in (("Relations", about["by_relation"]), ("Leaking pairs", about["leaks"])):
+        if rows:
+            more = f" (the first {SHOWN_RELATIONS}; --json lists all)" * (
+                len(rows) > SHOWN_RELATIONS
+            )
+            lines += ["", f"{title}{more}", _aligned(pd.DataFrame(rows[:SHOWN_RELATIONS]))]
+    if about["leaks"]:
+        lines.append(f"{about['leaked_facts']:,} held-out facts are a training fact reversed.")
+    return "\n".join(lines)
+
+
+def metrics(found: dict[str, Any]) -> str:
+    lines = []
+    if "test" in found:
+        lines += ["Test facts, heads and tails together", _ranking(found["test"])]
+        if found["best_epochs"].get("finetuning"):
+            lines += ["", "Before fine-tuning", _ranking(found["pretrained"]["test"])]
+        elif "finetuning" in found["best_epochs"]:
+            lines.append("Fine-tuning did not help on validation, so it was undone.")
+        lines += ["", f"The candidates by concept cover {found['coverage']:.1%} of the test facts."]
+    if verdicts := found.get("classification"):
+        lines.append(
+            f"Verdicts on test facts and {verdicts['negatives']} false triples: accuracy "
+            f"{verdicts['accuracy']:.3f}, calibration error "
+            f"{verdicts['expected_calibration_error']:.3f}."
+        )
+    if listed := found.get("completion"):
+        lines.append(
+            f"With the test facts hidden, {listed['precision']:.1%} of the top {listed['listed']:,} "
+            f"completions{_sample(listed['share_searched'])} are test facts."
+        )
+    return "\n".join([*lines, *found["notes"]])
+
+
+def completions(table: pd.DataFrame) -> str:
+    if table.empty:
+        return "No candidate facts are missing."
+    shown = _named(table)[["head", "relation", "tail", "probability", "support"]]
+    title = f"Most probable missing facts{_sample(table.attrs['share'])}"
+    rest = "\n`kge-keras complete` searches the whole graph." * (table.attrs["share"] < 1)
+    return f"{title}\n{_aligned(shown.head(SHOWN_COMPLETIONS))}{rest}"
+
+
+def _sample(share: float) -> str:
+    return f" (from a sample of {share:.2%} of the graph)" if share < 1 else ""
+
+
+def _ranking(by_name: dict[str, Any]) -> str:
+    columns = {"mrr": "MRR", "hits@1": "H@1", "hits@3": "H@3", "hits@10": "H@10"}
+    rows = [
+        {"": name}
+        | {
+            f"{setting * (key == 'mrr')}\n{title}" + " " * (setting == "raw"): own[setting][
+                "average"
+            ][key]
+            for setting in ("filtered", "raw")
+            for key, title in columns.items()
+        }
+        for name, own in by_name.items()
+    ]
+    return _aligned(pd.DataFrame(rows))
+
+
+def _named(table: pd.DataFrame) -> pd.DataFrame:
+    """Display names in the place of labels."""
+    names = {
+        column.removesuffix("_name"): column
+        for column in table
+        if column.endswith("_name") and not column.startswith(("by_", "vote_"))
+    }
+    return table.assign(**{label: table[name] for label, name in names.items()}).drop(
+        columns=list(names.values())
+    )
+
+
+def _aligned(table: pd.DataFrame) -> str:
+    def cell(value: Any) -> str:
+        text = f"{value:.3f}" if isinstance(value, float) else str(value)
+        # A label must not be able to steer the terminal.
+        return text if text.isprintable() else repr(text)[1:-1]
+
+    sides = ["right" if dtype.kind in "if" else "left" for dtype in table.dtypes]
+    rows = [[cell(value) for value in row] for row in table.itertuples(index=False)]
+    return tabulate(rows, list(table), disable_numparse=True, colalign=sides if rows else None)

@@ -1,0 +1,25 @@
+"""Keeps TensorFlow's start-up messages off the terminal."""
+
+import os
+import sys
+from importlib import import_module
+
+
+def import_tensorflow() -> None:
+    """Import it silently, unless the user has set TF_CPP_MIN_LOG_LEVEL."""
+    if "TF_CPP_MIN_LOG_LEVEL" in os.environ:
+        return
+    os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
+    # Some messages are written before that level is read.
+    sys.stderr.flush()
+    original = os.dup(2)
+    with open(os.devnull, "w") as nowhere:
+        os.dup2(nowhere.fileno(), 2)
+    try:
+        tensorflow = import_module("tensorflow")
+        tensorflow.config.list_physical_devices()
+    finally:
+        os.dup2(original, 2)
+        os.close(original)
+    tensorflow.get_logger().setLevel("ERROR")
+    import_module("absl.logging").set_verbosity("error")

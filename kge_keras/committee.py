@@ -1,0 +1,218 @@
+"""The Keras model: a product of experts, in log space."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import keras
+import tensorflow as tf
+
+from kge_keras.losses import IGNORED, LOSSES, CorruptionLoss, log_sigmoid, softmax_loss
+from kge_keras.members import Bilinear, Embedding, Member
+from kge_keras.members.base import dots, mean_of_both_questions
+from kge_keras.slots import HEAD, TAIL
+
+# One element of a training data set, as `corrupted_batches` makes it:
+#   heads, tails, weights  [groups, size]; padding has weight 0
+#   relations              [groups]
+#   negatives              [1, 1, n] for the whole batch, or [2, groups, n] by side and group
+#   corrections            like negatives: added to their scores, to undo uneven sampling
+#   rival_slots            [m]; present only when relations are predicted too
+Batch = dict[str, tf.Tensor]
+
+
+class Scores(NamedTuple):
+    """One member's view of a batch. The lists hold the tail questions, then the head questions."""
+
+    positive: list[tf.Tensor]
+    negatives: list[tf.Tensor]
+    side_loss: tf.Tensor  # the penalty and the relation prediction, for each fact
+
+
+def product_of_sigmoids(scores: Sequence[tf.Tensor], say: tf.Tensor) -> tf.Tensor:
+    """Σ w · log σ(a · s + b) over the members, with `say` [groups, members, 3] holding w, a, b."""
+    total = 0.0
+    for position, score in enumerate(scores):
+        column = (slice(None),) + (None,) * (score.shape.rank - 1)
+        weight, slope, shift = (part[column] for part in tf.unstack(say[:, position], 3, axis=1))
+        total += weight * log_sigmoid(slope * score + shift)
+    return total
+
+
+@keras.saving.register_keras_serializable("kge_keras")
+class Committee(keras.Model):
+    """Multiplies its members' sigmoids. Called on rows of (head, relation, tail) ids, it gives
+    the logarithm of that product.
+
+    `say` holds each member's w, a and b for each slot. They start at 1, 1 and 0, which is the
+    paper's product; `fit` leaves them alone, and `fit_say` learns them from validation facts.
+
+    >>> from kge_keras import ComplEx, LazyAdam, TransE, corrupted_batches
+    >>> facts = [[0, 0, 1], [1, 0, 2], [2, 1, 0]]
+    >>> committee = Committee([TransE(3, 2, dim=8), ComplEx(3, 2, dim=8)])
+    >>> committee.compile(optimizer=LazyAdam(0.01))
+    >>> history = committee.fit(corrupted_batches(facts, num_entities=3), epochs=2, verbose=0)
+    >>> committee(tf.constant(facts)).shape
+    TensorShape([3])
+    """
+
+    def __init__(self, members: Sequence[Member], **kwargs: Any) -> None:
+        super().__init__(**{"name": "committee", **kwargs})
+        sizes = {(member.num_entities, member.num_relations) for member in members}
+        if len(sizes) != 1:
+            raise ValueError(
+                "A committee needs one or more members with the same numbers of entities and "
+                f"relations. Received: {sorted(sizes)}"
+            )
+        names = [member.name for member in members]
+        if len({*names, "committee"}) <= len(names):
+            raise ValueError(f"Give each member its own `name`, not 'committee'. Received: {names}")
+        self.members = list(members)
+        self.num_entities, self.num_relations = sizes.pop()
+        self.say = self.add_weight(
+            shape=(2 * self.num_relations, len(members), 3),
+            initializer=lambda shape, dtype: tf.broadcast_to([1.0, 1.0, 0.0], shape),
+            trainable=False,
+            name="say",
+        )
+        self.relation_loss = 0.0
+        self.loss_mean = keras.metrics.Mean(name="loss")
+        self.built = True
+
+    def combine(self, scores: Sequence[tf.Tensor], slots: tf.Tensor) -> tf.Tensor:
+        """The committee's score, from each member's scores [groups, ...] for the same slots."""
+        return product_of_sigmoids(scores, tf.gather(self.say.value, slots))
+
+    def score_answers(self, anchors: tf.Tensor, slots: tf.Tensor, answers: tf.Tensor) -> tf.Tensor:
+        scores = [member.score_answers(anchors, slots, answers) for member in self.members]
+        return self.combine(scores, slots)
+
+    def call(self, triples: tf.Tensor) -> tf.Tensor:
+        return mean_of_both_questions(self.score_answers, triples)
+
+    def compile(
+        self,
+        optimizer: Any = "adam",
+        loss: CorruptionLoss | str = "likelihood",
+        relation_loss: float = 0.0,
+        **kwargs: Any,
+    ) -> None:
+        """Set up training, by default under XLA.
+
+        Args:
+            optimizer: Any Keras optimizer. `LazyAdam` and `RowAdagrad` touch only a batch's rows.
+            loss: "likelihood" trains the members together. "margin", "logistic" and "softmax"
+                train each on its own scores. Instances from `kge_keras.losses` work too.
+            relation_loss: Weight of predicting each fact's relation, for bilinear members. It
+                needs batches made with `rival_relations`.
+            **kwargs: As for `keras.Model.compile`.
+        """
+        if isinstance(loss, str) and loss in LOSSES:
+            loss = LOSSES[loss]()
+        if not isinstance(loss, CorruptionLoss):
+            raise ValueError(f"loss must be one of {sorted(LOSSES)}. Received: {loss!r}")
+        # Keras cannot run several steps per call, or under XLA, with more than one replica.
+        if self.distribute_strategy.num_replicas_in_sync == 1 and not kwargs.get("run_eagerly"):
+            kwargs = {"jit_compile": True, "steps_per_execution": 32, **kwargs}
+        super().compile(optimizer=optimizer, loss=loss, **kwargs)
+        self.relation_loss = relation_loss
+
+    def fit(self, *args: Any, shuffle: bool = False, **kwargs: Any) -> keras.callbacks.History:
+        """As `keras.Model.fit`, on the data set from `corrupted_batches`, which shuffles itself."""
+        return super().fit(*args, shuffle=shuffle, **kwargs)
+
+    @property
+    def metrics(self) -> list[keras.metrics.Metric]:
+        return [self.loss_mean]
+
+    def train_step(self, batch: Batch) -> dict[str, tf.Tensor]:
+        with tf.GradientTape() as tape:
+            loss = self.batch_loss(batch)
+        weights = self.trainable_weights
+        self.optimizer.apply(tape.gradient(loss, weights), weights)
+        return {"loss": self.loss_mean.result()}
+
+    def test_step(self, batch: Batch) -> dict[str, tf.Tensor]:
+        self.batch_loss(batch)
+        return {"loss": self.loss_mean.result()}
+
+    def batch_loss(self, batch: Batch) -> tf.Tensor:
+        """The batch's loss per fact, which is also added to the running mean."""
+        if not isinstance(batch, dict):
+            raise ValueError("A committee trains on the data set that `corrupted_batches` returns.")
+        # A member that reads the training facts would see the answers, so it sits this out.
+        learners = [i for i, member in enumerate(self.members) if isinstance(member, Embedding)]
+        views = [self._scores(self.members[i], batch) for i in learners]
+        losses = tf.add_n([view.side_loss for view in views])
+        sharpness = 1 / self.loss.temperature
+        for side, answers in ((TAIL, batch["tails"]), (HEAD, batch["heads"])):
+            pairs = [(view.positive[side], view.negatives[side]) for view in views]
+            if self.loss.joint:
+                say = tf.gather(self.say.value, 2 * batch["relations"] + side)
+                say = tf.gather(say, learners, axis=1)
+                pairs = [tuple(product_of_sigmoids(s, say) for s in zip(*pairs, strict=True))]
+            pool = side % batch["negatives"].shape[0]
+            is_answer = batch["negatives"][pool][:, None] == answers[..., None]
+            correction = batch["corrections"][pool][:, None] if self.loss.corrected else 0.0
+            for positive, negatives in pairs:
+                negatives = tf.where(is_answer, IGNORED, negatives * sharpness + correction)
+                losses += self.loss.call(positive * sharpness, negatives) / 2
+        weights = batch["weights"]
+        self.loss_mean.update_state(losses, sample_weight=weights)
+        size = tf.size(weights) * self.distribute_strategy.num_replicas_in_sync
+        return tf.reduce_sum(losses * weights) / tf.cast(size, tf.float32)
+
+    def _scores(self, member: Embedding, batch: Batch) -> Scores:
+        heads, tails, pools = _gather_once(
+            member.entity_vectors, [batch["heads"], batch["tails"], batch["negatives"]]
+        )
+        pools = tf.unstack(pools)
+        slots = [2 * batch["relations"] + side for side in (TAIL, HEAD)]
+        predicts_relations = self.relation_loss and isinstance(member, Bilinear)
+        wanted = slots if member.reciprocal else slots[:1]
+        rows = _gather_once(
+            member.relation_rows, wanted + ([batch["rival_slots"]] if predicts_relations else [])
+        )
+        positive, negatives, side_loss = [], [], tf.zeros_like(batch["weights"])
+        for side, anchors, answers in ((TAIL, heads, tails), (HEAD, tails, heads)):
+            relation = rows[side % len(wanted)]
+            query = member.ask(anchors, relation, side)
+            is_new = side < len(wanted)  # without reciprocals, both questions score a fact alike
+            positive.append(member.paired(query, relation, answers) if is_new else positive[0])
+            negatives.append(member.against(query, relation, pools[side % len(pools)]))
+            if member.regularization:
+                side_loss += member.penalty(anchors)
+                if isinstance(member, Bilinear):  # else shrinking entities would grow relations
+                    side_loss += member.penalty(relation)[:, None] / 2
+            if predicts_relations and is_new:
+                rivals = dots(member.relation_query(anchors, answers), rows[-1][None])
+                shared = 1 if member.reciprocal else 2
+                is_own = batch["rival_slots"] // shared == slots[side][:, None, None] // shared
+                loss = softmax_loss(positive[-1], tf.where(is_own, IGNORED, rivals))
+                side_loss += self.relation_loss * loss / len(wanted)
+        return Scores(positive, negatives, side_loss)
+
+    def make_predict_function(self, force: bool = False) -> None:
+        trains_under_xla = self.jit_compile
+        self.jit_compile = trains_under_xla and all(member.compiles for member in self.members)
+        super().make_predict_function(force)
+        self.jit_compile = trains_under_xla
+
+    def get_config(self) -> dict[str, Any]:
+        members = [keras.saving.serialize_keras_object(member) for member in self.members]
+        return {"name": self.name, "members": members}
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> "Committee":
+        members = [keras.saving.deserialize_keras_object(member) for member in config["members"]]
+        return cls(members, name=config["name"])
+
+    def get_compile_config(self) -> dict[str, Any]:
+        config = super().get_compile_config()
+        return config and {**config, "relation_loss": self.relation_loss}
+
+
+def _gather_once(gather: Any, ids: list[tf.Tensor]) -> list[tf.Tensor]:
+    """Fetch several tensors of ids in one go, so that the table gets one sparse gradient."""
+    flat = [tf.reshape(part, [-1]) for part in ids]
+    rows = tf.split(gather(tf.concat(flat, 0)), [part.shape[0] for part in flat])
+    return [tf.reshape(r, [*part.shape, r.shape[-1]]) for r, part in zip(rows, ids, strict=True)]

@@ -1,0 +1,64 @@
+"""The triples worth scoring: a known fact with one end swapped for an entity of its concept."""
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from kge_keras.graph.graph import Graph
+from kge_keras.graph.traits import affinities, traits
+from kge_keras.slots import questions
+
+# A slot's inferred concept holds the entities with any trait whose bearers fill it this often.
+MIN_AFFINITY = 0.02
+
+
+class Candidates:
+    """The candidates that `facts` give rise to, in `graph`'s ids and with its concepts.
+
+    Where the user gave concepts for both the old and the new entity, they must share one.
+    Otherwise the new entity must be of the slot's inferred concept, which spans relations: whoever
+    has a birthplace may have a nationality.
+    """
+
+    def __init__(self, graph: Graph, facts: np.ndarray) -> None:
+        sizes = len(graph.entities), len(graph.relations)
+        counts = traits(facts, graph.concepts, *sizes)
+        self._traits = counts.sign()
+        self._suits = (affinities(counts, sizes[1]).tocsr() >= MIN_AFFINITY).astype(np.float32)
+        self._concepts = self._traits[:, 2 * sizes[1] :]
+        self._has_concept = np.diff(self._concepts.indptr) > 0
+        self._num_slots = 2 * sizes[1]
+
+        anchors, slots, answers = questions(facts).T
+        numbers, keys = pd.factorize(self._key(anchors, slots))
+        self._numbers = pd.Index(keys)
+        self.questions = np.column_stack(np.divmod(keys, self._num_slots)).astype(np.int32)
+        shape = len(keys), sizes[0]
+        known = sparse.csr_array((np.ones(len(numbers), np.float32), (numbers, answers)), shape)
+        self._replaced_concepts = known @ self._concepts
+        self._replaced_lacks_concept = known @ ~self._has_concept > 0
+
+    def allow(self, anchors: np.ndarray, slots: np.ndarray, answers: np.ndarray) -> np.ndarray:
+        """Whether each answer may replace a known answer of its question."""
+        numbers = self._numbers.get_indexer(self._key(anchors, slots))
+        given = _overlap(self._replaced_concepts, numbers, self._concepts, answers)
+        undecided = ~self._has_concept[answers] | self._replaced_lacks_concept[numbers]
+        inferred = _overlap(self._suits, slots, self._traits, answers)
+        return (numbers >= 0) & (given | (undecided & inferred))
+
+    def cover(self, facts: np.ndarray) -> np.ndarray:
+        """Whether each fact is a candidate."""
+        return self.allow(*questions(facts).T).reshape(2, -1).any(axis=0)
+
+    def _key(self, anchors: np.ndarray, slots: np.ndarray) -> np.ndarray:
+        return anchors.astype(np.int64) * self._num_slots + slots
+
+
+def _overlap(
+    left: sparse.csr_array, left_rows: np.ndarray, right: sparse.csr_array, right_rows: np.ndarray
+) -> np.ndarray:
+    """Whether each pair of rows has a column in common."""
+    pairs, columns = right[right_rows].nonzero()
+    if not len(pairs):
+        return np.zeros(len(right_rows), bool)
+    return np.bincount(pairs, left[left_rows[pairs], columns], len(right_rows)) > 0

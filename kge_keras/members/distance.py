@@ -1,0 +1,109 @@
+"""Scorers that move the head by the relation and measure how far the tail is."""
+
+import math
+
+import tensorflow as tf
+
+from kge_keras.members.base import Embedding, Query, dots, transposed
+from kge_keras.members.complex_space import ComplexSpace, multiply
+from kge_keras.slots import TAIL
+
+
+class Distance(Embedding, abstract=True):
+    """Scores −‖move(project(h)) − project(t)‖². A subclass states either, or both."""
+
+    def project(self, entities: tf.Tensor, relation: tf.Tensor) -> tf.Tensor:
+        """Map vectors [groups or 1, n, ·] linearly into the space of relations [groups, ·]."""
+        return entities
+
+    def move(self, points: tf.Tensor, relation: tf.Tensor, sign: float) -> tf.Tensor:
+        """Carry points from head to tail (`sign` 1) or back (−1), keeping their distances.
+
+        By default, a translation by the first `dim` numbers of the relation's row.
+        """
+        return points + sign * relation[:, None, : self.dim]
+
+    # −‖p − Pc‖² = 2 (Pᵀp) · c − ‖p‖² − ‖Pc‖²
+    def query(self, anchors: tf.Tensor, relation: tf.Tensor, side: int) -> Query:
+        point = self.move(self.project(anchors, relation), relation, 1.0 if side == TAIL else -1.0)
+        vector = transposed(lambda entities: self.project(entities, relation), anchors, 2 * point)
+        return Query(vector, -tf.reduce_sum(tf.square(point), -1))
+
+    def candidate_term(self, candidates: tf.Tensor, relation: tf.Tensor) -> tf.Tensor:
+        return -tf.reduce_sum(tf.square(self.project(candidates, relation)), -1)
+
+
+class TransE(Distance):
+    """−‖h + r − t‖², with h, r, t in ℝᵈ (Bordes et al., 2013)."""
+
+
+class TransH(Distance):
+    """−‖(h − wᵀh w) + r − (t − wᵀt w)‖², with h, r, t, w in ℝᵈ (Wang et al., 2014).
+
+    A relation's row is r, then the normal of its hyperplane, which is scaled to length 1 for w.
+    """
+
+    @property
+    def relation_width(self) -> int:
+        return 2 * self.dim
+
+    def project(self, entities: tf.Tensor, relation: tf.Tensor) -> tf.Tensor:
+        normal = tf.math.l2_normalize(relation[:, None, self.dim :], axis=-1)
+        return entities - tf.linalg.matrix_transpose(dots(normal, entities)) * normal
+
+
+class TransR(Distance):
+    """−‖M h + r − M t‖², with h, r, t in ℝᵈ and M in ℝᵈˣᵈ (Lin et al., 2015).
+
+    A relation's row is r, then M row by row. M starts as the identity.
+    """
+
+    @property
+    def relation_width(self) -> int:
+        return self.dim + self.dim**2
+
+    def initial_relations(self, noise: tf.Tensor) -> tf.Tensor:
+        identities = tf.eye(self.dim, batch_shape=noise.shape[:1])
+        return tf.concat([noise[:, : self.dim], tf.reshape(identities, [-1, self.dim**2])], axis=1)
+
+    def project(self, entities: tf.Tensor, relation: tf.Tensor) -> tf.Tensor:
+        matrix = tf.reshape(relation[:, self.dim :], [-1, self.dim, self.dim])
+        return tf.linalg.matrix_transpose(dots(matrix, entities))
+
+
+class TransD(Distance):
+    """−‖(wᵣ wₕᵀ + I) h + r − (wᵣ wₜᵀ + I) t‖², with every vector in ℝᵈ (Ji et al., 2015).
+
+    An entity's row is e, then wₑ; a relation's is r, then wᵣ.
+    """
+
+    @property
+    def entity_width(self) -> int:
+        return 2 * self.dim
+
+    def vectors(self, rows: tf.Tensor) -> tf.Tensor:
+        # The projection is linear in (e, wₑᵀe).
+        entity, mapping = tf.split(rows, 2, axis=-1)
+        return tf.concat([entity, tf.reduce_sum(entity * mapping, -1, keepdims=True)], axis=-1)
+
+    def project(self, entities: tf.Tensor, relation: tf.Tensor) -> tf.Tensor:
+        entity, amount = tf.split(entities, [self.dim, 1], axis=-1)
+        return entity + amount * relation[:, None, self.dim :]
+
+
+class RotatE(ComplexSpace, Distance):
+    """−‖h ∘ r − t‖², with h, t in ℂᵈ and each rᵢ on the unit circle (Sun et al., 2019).
+
+    A relation's row holds the angles. The distance is squared, unlike the original's.
+    """
+
+    @property
+    def relation_width(self) -> int:
+        return self.dim
+
+    def initial_relations(self, noise: tf.Tensor) -> tf.Tensor:
+        return math.pi * tf.math.erf(noise * self.dim**0.5 / self.initial_scale)  # uniform angles
+
+    def move(self, points: tf.Tensor, relation: tf.Tensor, sign: float) -> tf.Tensor:
+        angles = sign * relation[:, None]
+        return multiply(points, tf.cos(angles), tf.sin(angles))

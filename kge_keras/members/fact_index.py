@@ -1,0 +1,93 @@
+"""Sorted tables, for looking facts up inside a TensorFlow graph."""
+
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from kge_keras.slots import questions
+
+
+class Table(keras.layers.Layer):
+    """Rows sorted by an integer key. They are variables, so they save and export at any size."""
+
+    def __init__(self, size: int, row_shape: tuple | None = None, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.size = size
+        self.keys = self.add_weight((size,), "zeros", "int64", trainable=False, name="keys")
+        if row_shape is not None:
+            self.rows = self.add_weight((size, *row_shape), "zeros", trainable=False, name="rows")
+        self.built = True
+
+    def fill(self, keys: np.ndarray, rows: np.ndarray) -> None:
+        order = np.argsort(keys, kind="stable")
+        self.keys.assign(keys[order])
+        self.rows.assign(rows[order])
+
+    def span(self, first: tf.Tensor, width: int) -> tuple[tf.Tensor, tf.Tensor]:
+        """Where the keys from each `first` up to `first + width` start and stop."""
+        return tuple(
+            tf.split(tf.searchsorted(self.keys.value, tf.concat([first, first + width], 0)), 2)
+        )
+
+    def find(
+        self, first: tf.Tensor, width: int, most: tf.Tensor | None = None
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        """Each key in each span: which span, and its position. Spans over `most` are skipped."""
+        start, stop = self.span(first, width)
+        if most is not None:
+            stop = tf.where(stop - start > most, start, stop)
+        found = tf.ragged.range(start, stop, row_splits_dtype=tf.int32)
+        return found.value_rowids(), found.values
+
+
+class FactIndex(Table):
+    """The known answers to every question. Methods take flat lists of questions."""
+
+    def __init__(
+        self, num_facts: int, num_entities: int, num_relations: int, **kwargs: Any
+    ) -> None:
+        super().__init__(2 * num_facts, **kwargs)
+        self.num_entities, self.num_slots = num_entities, 2 * num_relations
+
+    @classmethod
+    def of(cls, facts: np.ndarray, num_entities: int, num_relations: int) -> "FactIndex":
+        """An index of distinct rows of (head, relation, tail)."""
+        index = cls(len(facts), num_entities, num_relations)
+        index.keys.assign(np.sort(index._key(*questions(facts).T)))
+        return index
+
+    def answers(
+        self, anchors: tf.Tensor, slots: tf.Tensor, most: tf.Tensor | None = None
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        """Each known answer: which question, and its id. Questions over `most` are skipped."""
+        rows, places = self.find(self._key(anchors, slots), self.num_entities, most)
+        return rows, tf.cast(tf.gather(self.keys.value, places) % self.num_entities, tf.int32)
+
+    def pairs(self, anchors: tf.Tensor, slots: tf.Tensor) -> tf.Tensor:
+        """The same as rows of (question, answer), which index a matrix of scores."""
+        return tf.stack(self.answers(anchors, slots), 1)
+
+    def neighbours(self, anchors: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+        """Each fact about each anchor: which anchor, the slot, and the answer."""
+        rows, places = self.find(self._key(anchors), self.num_slots * self.num_entities)
+        keys = tf.gather(self.keys.value, places)
+        slots, answers = keys // self.num_entities % self.num_slots, keys % self.num_entities
+        return rows, tf.cast(slots, tf.int32), tf.cast(answers, tf.int32)
+
+    def count(self, anchors: tf.Tensor, slots: tf.Tensor) -> tf.Tensor:
+        start, stop = self.span(self._key(anchors, slots), self.num_entities)
+        return stop - start
+
+    def degree(self, anchors: tf.Tensor) -> tf.Tensor:
+        start, stop = self.span(self._key(anchors), self.num_slots * self.num_entities)
+        return stop - start
+
+    def contains(self, anchors: tf.Tensor, slots: tf.Tensor, answers: tf.Tensor) -> tf.Tensor:
+        start, stop = self.span(self._key(anchors, slots, answers), 1)
+        return stop > start
+
+    def _key(self, anchors: Any, slots: Any = 0, answers: Any = 0) -> tf.Tensor:
+        anchors, slots, answers = (tf.cast(part, tf.int64) for part in (anchors, slots, answers))
+        return (anchors * self.num_slots + slots) * self.num_entities + answers

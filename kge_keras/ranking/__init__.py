@@ -1,0 +1,1 @@
+"""One scan over all candidates, and what is built on it."""

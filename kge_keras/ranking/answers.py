@@ -1,0 +1,177 @@
+"""Turns the committee's scores into probabilities. Python and the export both answer from here."""
+
+from typing import NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from kge_keras.committee import Committee
+from kge_keras.losses import IGNORED, log_sigmoid
+from kge_keras.members import Embedding, FactIndex
+from kge_keras.ranking.evaluation import other_answers, ranks_of
+from kge_keras.ranking.scan import Block, compiled, hide
+from kge_keras.slots import HEAD, TAIL
+
+NATS = 5.0  # log-probabilities are divided by this, to be of the size of the other features
+MAX_GAP = 15.0
+AGREES_FROM = 0.1  # a member agrees with a triple that it ranks in its top ten
+
+
+class Calibration(NamedTuple):
+    """Coefficients fitted on validation facts, for the features that `Answerer` computes."""
+
+    sharpness: np.ndarray  # [slots]: multiplies the committee's score
+    verdict: np.ndarray  # [relations, features]
+    threshold: np.ndarray  # []: the probability from which the verdict is yes
+    missing: np.ndarray  # [slots, features]
+    relation: np.ndarray  # [features]
+
+
+class Answerer:
+    """Graph code on ids. The methods that take a `Block` are reducers for a scan.
+
+    Args:
+        committee: The model.
+        known: The facts that are not news.
+        calibration: The coefficients.
+        num_candidates: Only the ids below this share in a question's probability.
+    """
+
+    def __init__(
+        self,
+        committee: Committee,
+        known: FactIndex,
+        calibration: Calibration,
+        num_candidates: int | None = None,
+    ) -> None:
+        self.committee, self.known, self.calibration = committee, known, calibration
+        self.num_candidates = num_candidates
+
+    def top(self, block: Block, k: tf.Tensor, include_known: bool = False) -> list[tf.Tensor]:
+        """The best k ids, with −1 past the last candidate, and their shares of the question."""
+        scores = block.committee
+        if not include_known:
+            scores = hide(scores, self.known.pairs(block.anchors, block.slots))
+        ids, best = top_k(scores, k)
+        shares = self._sharpness(block)[:, None] * best - self._log_total(block, scores)[:, None]
+        return [ids, tf.where(ids < 0, 0.0, tf.minimum(tf.exp(shares), 1))]
+
+    def evidence(self, block: Block, answers: tf.Tensor) -> list[tf.Tensor]:
+        """What one question says of a triple: features, and each member's reciprocal rank."""
+        others = other_answers(self.known, block, answers)
+        own = tf.stack([tf.range(tf.size(answers)), answers], 1)
+        score = self._sharpness(block) * tf.gather_nd(block.committee, own)
+        rivals = self._log_total(block, hide(block.committee, tf.concat([others, own], 0)))
+        lead = tf.clip_by_value(score - rivals, -4 * MAX_GAP, MAX_GAP)
+        ranks = [
+            tf.cast(
+                ranks_of(answers, scores, others, block.xla, self.num_candidates)[:, 1], tf.float32
+            )
+            for scores in (block.committee, *block.members)
+        ]
+        features = [log_sigmoid(lead) / NATS, -tf.math.log(ranks[0]) / NATS]
+        features += self._beside_known(block, others, score)
+        return [tf.stack(features, 1), 1 / tf.stack(ranks[1:], 1)]
+
+    def judge(
+        self, triples: tf.Tensor, features: tf.Tensor, votes: tf.Tensor
+    ) -> dict[str, tf.Tensor]:
+        """Verdicts, from the `evidence` of the triples' tail questions and then head questions."""
+        heads, relations, tails = tf.unstack(triples, 3, axis=1)
+        coefficients = tf.gather(self.calibration.verdict, relations)
+        probability = tf.sigmoid(tf.reduce_sum(coefficients * both_sides(features), 1))
+        is_known = self.known.contains(heads, 2 * relations, tails)
+        probability = tf.where(is_known, 1.0, probability)
+        votes = tf.maximum(*tf.split(votes, 2))
+        return {
+            "probability": probability,
+            "verdict": probability >= self.calibration.threshold,
+            "known": is_known,
+            "agreement": tf.reduce_mean(tf.cast(votes >= AGREES_FROM, tf.float32), 1),
+            "votes": votes,
+        }
+
+    def prospects(
+        self, block: Block, k: tf.Tensor, allowed: tf.Tensor | None = None
+    ) -> list[tf.Tensor]:
+        """The best k unknown ids among those `allowed`, their log-shares, and features of the
+        question that tell whether it lacks an answer at all."""
+        pairs = self.known.pairs(block.anchors, block.slots)
+        scores = hide(block.committee, pairs)
+        total = self._log_total(block, scores)
+        if allowed is not None:
+            scores = tf.where(allowed, scores, IGNORED)
+        ids, best = top_k(scores[:, : self.num_candidates], k)
+        shares = tf.where(ids < 0, 0.0, self._sharpness(block)[:, None] * best - total[:, None])
+        degree = tf.math.log1p(tf.cast(self.known.degree(block.anchors), tf.float32))
+        features = [tf.ones_like(total), degree - 3, *self._beside_known(block, pairs, total)]
+        return [ids, shares, tf.stack(features, 1)]
+
+    def relation_features(self, head: tf.Tensor, tail: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """For one pair: features [relations, ·], and which relations are known to link it."""
+        relations = tf.range(self.committee.num_relations)
+        heads, tails = tf.fill(relations.shape, head), tf.fill(relations.shape, tail)
+        triples = tf.stack([heads, relations, tails], 1)
+        features = [m.call(triples) for m in self.committee.members if isinstance(m, Embedding)]
+        for side, ends in ((TAIL, heads), (HEAD, tails)):
+            count = tf.cast(self.known.count(ends, 2 * relations + side), tf.float32)
+            features += [tf.sign(count), tf.math.log1p(count)]
+        return tf.stack(features, 1), self.known.contains(heads, 2 * relations, tails)
+
+    def top_relations(
+        self, heads: tf.Tensor, tails: tf.Tensor, k: int, include_known: bool = False
+    ) -> list[tf.Tensor]:
+        """Like `top`, for the relation that links each pair."""
+
+        def scores_of(pair: list[tf.Tensor]) -> tf.Tensor:
+            features, is_known = self.relation_features(*pair)
+            scores = tf.linalg.matvec(features, self.calibration.relation)
+            return scores if include_known else tf.where(is_known, IGNORED, scores)
+
+        scores = tf.map_fn(scores_of, [heads, tails], fn_output_signature=tf.float32)
+        ids, best = top_k(scores, k)
+        shares = tf.exp(best - tf.reduce_logsumexp(scores, 1, keepdims=True))
+        return [ids, tf.where(ids < 0, 0.0, shares)]
+
+    def embed(self, ids: tf.Tensor) -> tf.Tensor:
+        """The members' rows side by side, each scaled so that every member counts alike."""
+        tables = [m.entities.value for m in self.committee.members if isinstance(m, Embedding)]
+        rows = [tf.math.l2_normalize(tf.gather(table, ids), axis=-1) for table in tables]
+        return tf.concat(rows, -1) / len(rows) ** 0.5
+
+    def _sharpness(self, block: Block) -> tf.Tensor:
+        return tf.gather(self.calibration.sharpness, block.slots)
+
+    def _log_total(self, block: Block, scores: tf.Tensor) -> tf.Tensor:
+        def total(scores: tf.Tensor, sharpness: tf.Tensor) -> tf.Tensor:
+            return tf.reduce_logsumexp(scores[:, : self.num_candidates] * sharpness[:, None], 1)
+
+        return compiled(total, block.xla)(scores, self._sharpness(block))
+
+    def _beside_known(self, block: Block, pairs: tf.Tensor, score: tf.Tensor) -> list[tf.Tensor]:
+        """Whether and how many answers are known, and how `score` compares with theirs."""
+        rows, size = pairs[:, 0], tf.size(score)
+        count = tf.math.unsorted_segment_sum(tf.ones_like(rows, tf.float32), rows, size)
+        usual = tf.math.unsorted_segment_mean(tf.gather_nd(block.committee, pairs), rows, size)
+        gap = tf.clip_by_value(score - self._sharpness(block) * usual, -MAX_GAP, MAX_GAP)
+        return [tf.sign(count), tf.math.log1p(count), tf.sign(count) * gap / NATS]
+
+
+def top_k(scores: tf.Tensor, k: tf.Tensor | int) -> tuple[tf.Tensor, tf.Tensor]:
+    """Exactly k ids and scores for each row. Hidden candidates, and those lacking, have id −1."""
+    best = tf.math.top_k(scores, tf.minimum(k, scores.shape[1]))
+    padding = [[0, 0], [0, tf.maximum(k - scores.shape[1], 0)]]
+    values = tf.pad(best.values, padding, constant_values=IGNORED)
+    return tf.where(values > IGNORED, tf.pad(best.indices, padding), -1), values
+
+
+def both_sides(features: tf.Tensor) -> tf.Tensor:
+    """A constant, the tail question's features and the head question's, in one row."""
+    as_tail, as_head = tf.split(features, 2)
+    return tf.concat([tf.ones_like(as_tail[:, :1]), as_tail, as_head], 1)
+
+
+def missing_logits(coefficients: tf.Tensor, shares: tf.Tensor, features: tf.Tensor) -> tf.Tensor:
+    """The log-odds that candidates are missing facts. They rise with the share, by design."""
+    level = tf.reduce_sum(coefficients[:, 1:] * features, 1, keepdims=True)
+    return tf.exp(coefficients[:, :1]) * shares + level

@@ -1,0 +1,203 @@
+"""Fits what turns scores into probabilities, on validation facts, and measures the result."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import tensorflow as tf
+from scipy.special import expit
+
+from kge_keras.committee import Committee
+from kge_keras.graph import Graph
+from kge_keras.losses import IGNORED, softmax_loss
+from kge_keras.members import Embedding, FactIndex
+from kge_keras.ranking.answers import Answerer, Calibration, both_sides, missing_logits
+from kge_keras.ranking.fitting import fit_shrunk
+from kge_keras.ranking.scan import Block, Scan
+from kge_keras.ranking.shortlist import Shortlists, surprise
+from kge_keras.slots import questions
+
+MAX_FACTS = 4000
+MAX_SCORES = 5 * 10**8  # ranked for one fit
+MAX_RELATION_SCORES = 100_000
+PROSPECTS = 32  # of each question, when fitting the chance of being missing
+BINS = 10
+VS, MS = 10.0, 3.0
+
+
+def calibrate(committee: Committee, graph: Graph, seed: int = 0) -> Calibration:
+    """With no validation facts, this gives coefficients that merely keep the committee's order."""
+    rng = np.random.default_rng(seed)
+    sizes, limit = (len(graph.entities), len(graph.relations)), graph.num_trained_entities
+    most = min(MAX_FACTS, max(250, MAX_SCORES // (2 * sizes[0])))
+    facts = rng.permutation(graph.learnable_valid)[:most]
+    trained = FactIndex.of(graph.train, *sizes)
+    known = FactIndex.of(np.concatenate([graph.train, graph.valid]), *sizes)
+    calibration = _unfitted(committee)
+    if not len(facts):
+        return calibration
+
+    sharpness = _fit_sharpness(committee, known, limit, facts)
+    calibration = calibration._replace(sharpness=sharpness)
+    # As for a user's question, the triple in hand is news.
+    answerer = Answerer(committee, trained, calibration, limit)
+    given = graph.valid_negatives[graph.valid_negatives[:, ::2].max(axis=1) < limit]
+    false = rng.permutation(given)[:most] if len(given) else corrupt(facts, graph, known, rng)
+    verdict, threshold = _fit_verdict(answerer, facts, false)
+    return calibration._replace(
+        verdict=verdict,
+        threshold=threshold,
+        missing=_fit_missing(answerer, graph, known, 2 * most, rng),
+        relation=_fit_relation(answerer, facts[: max(100, MAX_RELATION_SCORES // sizes[1])]),
+    )
+
+
+def corrupt(
+    facts: np.ndarray, graph: Graph, known: FactIndex, rng: np.random.Generator
+) -> np.ndarray:
+    """False triples that look right: one end of each fact is swapped for that of a training fact
+    of its relation. A swap that gives a `known` fact is tried again, at last with any entity."""
+    train = graph.train[np.argsort(graph.train[:, 1], kind="stable")]
+    first, end = (np.searchsorted(train[:, 1], facts[:, 1], side) for side in ("left", "right"))
+    false, rows = facts.copy(), np.arange(len(facts))
+    for attempt in range(6):
+        column = 2 * rng.integers(2, size=len(rows))
+        picks = np.minimum(
+            rng.integers(first[rows], np.maximum(end, first + 1)[rows]), len(train) - 1
+        )
+        anyone = rng.integers(graph.num_trained_entities, size=len(rows))
+        false[rows] = facts[rows]
+        false[rows, column] = train[picks, column] if attempt < 4 else anyone
+        rows = rows[known.contains(false[rows, 0], 2 * false[rows, 1], false[rows, 2]).numpy()]
+    return np.delete(false, rows, axis=0)
+
+
+def classification(true: pd.DataFrame, false: pd.DataFrame) -> dict[str, Any]:
+    """Accuracy and calibration of the verdicts on true and false triples, at even odds."""
+    both = pd.concat([true.assign(truth=True), false.assign(truth=False)], ignore_index=True)
+    weight = np.where(both["truth"], 0.5 / len(true), 0.5 / len(false))
+    bins = np.minimum(both["probability"] * BINS, BINS - 1).astype(int)
+    sums = (
+        both[["probability", "truth"]].mul(weight, axis=0).assign(share=weight).groupby(bins).sum()
+    )
+    return {
+        "accuracy": float(weight @ (both["verdict"] == both["truth"])),
+        "expected_calibration_error": float((sums["probability"] - sums["truth"]).abs().sum()),
+        "reliability": [
+            {"probability": p / share, "true": truth / share, "share": share}
+            for p, truth, share in sums.to_numpy(float).tolist()
+        ],
+    }
+
+
+def _unfitted(committee: Committee) -> Calibration:
+    num_relations = committee.num_relations
+    embeddings = sum(isinstance(member, Embedding) for member in committee.members)
+    side = [2, 2, 0, 0, 0]
+    return Calibration(
+        sharpness=np.ones(2 * num_relations, np.float32),
+        verdict=np.tile(np.float32([4, *side, *side]), (num_relations, 1)),
+        threshold=np.float32(0.5),
+        missing=np.tile(np.float32([0, -2, 0, 0, 0, 0]), (2 * num_relations, 1)),
+        relation=np.float32([1 / embeddings] * embeddings + [1, 0, 1, 0]),
+    )
+
+
+def _fit_sharpness(
+    committee: Committee, known: FactIndex, limit: int, facts: np.ndarray
+) -> np.ndarray:
+    def describe(block: Block, candidates: tf.Tensor) -> tf.Tensor:
+        return tf.gather(block.committee, candidates, batch_dims=1)
+
+    def loss(log_sharpness: tf.Tensor, scores: tf.Tensor, log_weights: tf.Tensor) -> tf.Tensor:
+        return surprise(tf.exp(log_sharpness) * scores, log_weights)
+
+    slots, *data = Shortlists(committee, known, limit, describe)(facts)
+    return np.exp(fit_shrunk(loss, [0], slots, 2 * committee.num_relations, data, 20)[:, 0])
+
+
+def _fit_verdict(
+    answerer: Answerer, true: np.ndarray, false: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    start = answerer.calibration
+    if not len(false):
+        return start.verdict, start.threshold
+    triples = np.concatenate([true, false])
+    scan = Scan(answerer.committee, lambda block, answers: answerer.evidence(block, answers)[:1])
+    features = both_sides(scan(questions(triples))[0]).numpy()
+    signs = np.repeat(np.float32([1, -1]), [len(true), len(false)])
+    weights = np.where(signs > 0, len(triples) / len(true), len(triples) / len(false)) / 2
+
+    def loss(
+        coefficients: tf.Tensor, features: tf.Tensor, signs: tf.Tensor, weights: tf.Tensor
+    ) -> tf.Tensor:
+        return weights * tf.nn.softplus(-signs * tf.reduce_sum(coefficients * features, 1))
+
+    data = [features, signs, weights.astype(np.float32)]
+    shrinkage = [VS / 20] + [VS] * (features.shape[1] - 1)  # a relation's own threshold is freest
+    verdict = fit_shrunk(loss, start.verdict[0], triples[:, 1], len(start.verdict), data, shrinkage)
+    logits = (verdict[triples[:, 1]] * features).sum(1)
+    # Accuracy is smoothed, so that the threshold does not chase single triples.
+    cuts = np.linspace(-1, 1, 41)
+    accuracy = expit(3 * signs * (logits - cuts[:, None])) @ weights
+    return verdict, np.float32(expit(cuts[accuracy.argmax()]))
+
+
+def _fit_missing(
+    answerer: Answerer, graph: Graph, known: FactIndex, most: int, rng: np.random.Generator
+) -> np.ndarray:
+    # Few questions have a validation answer, so those are sampled apart from the rest.
+    asked = pd.DataFrame(questions(graph.train)[:, :2]).drop_duplicates().to_numpy()
+    lacks = (known.count(*asked.T) > answerer.known.count(*asked.T)).numpy()
+    strata = [part for part in (asked[lacks], asked[~lacks]) if len(part)]
+    samples = [part[rng.permutation(len(part))[:most]] for part in strata]
+    sizes = [len(sample) for sample in samples]
+    weights = np.repeat(np.float32([len(part) for part in strata]) / np.float32(sizes), sizes)
+    anchors, slots = np.concatenate(samples).T
+    scan = Scan(answerer.committee, lambda block: answerer.prospects(block, PROSPECTS))
+    ids, shares, features = scan(np.column_stack([anchors, slots]))
+    is_valid = known.contains(
+        np.repeat(anchors, PROSPECTS), np.repeat(slots, PROSPECTS), ids.ravel()
+    )
+
+    def loss(
+        coefficients: tf.Tensor,
+        shares: tf.Tensor,
+        features: tf.Tensor,
+        truth: tf.Tensor,
+        weights: tf.Tensor,
+    ) -> tf.Tensor:
+        # q is the chance of being in a second batch of facts like the validation facts. No fact is
+        # in both, so the odds of being in the first are q.
+        log_odds = -tf.nn.softplus(-missing_logits(coefficients, shares, features))
+        return tf.reduce_sum(weights * (tf.nn.softplus(log_odds) - truth * log_odds), 1)
+
+    truth = is_valid.numpy().reshape(ids.shape).astype(np.float32)
+    data = [shares, features, truth, (ids >= 0) * (weights / weights.min())[:, None]]
+    start = answerer.calibration.missing
+    return fit_shrunk(loss, start[0], slots, len(start), data, MS)
+
+
+def _fit_relation(answerer: Answerer, facts: np.ndarray) -> np.ndarray:
+    @tf.function(autograph=False)
+    def describe(heads: tf.Tensor, tails: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        return tf.map_fn(
+            lambda pair: answerer.relation_features(*pair),
+            [heads, tails],
+            fn_output_signature=(tf.float32, tf.bool),
+        )
+
+    features, is_known = (part.numpy() for part in describe(facts[:, 0], facts[:, 2]))
+    rows, relations = np.arange(len(facts)), facts[:, 1]
+    is_known[rows, relations] = True
+    scale = np.maximum(features.std(axis=1).mean(axis=0), 1e-3)
+    features = features / scale
+
+    def loss(
+        coefficients: tf.Tensor, own: tf.Tensor, rivals: tf.Tensor, hidden: tf.Tensor
+    ) -> tf.Tensor:
+        scores = tf.where(hidden, IGNORED, tf.linalg.matvec(rivals, coefficients))
+        return softmax_loss(tf.reduce_sum(own * coefficients, 1), scores)
+
+    data = [features[rows, relations], features, is_known]
+    return fit_shrunk(loss, answerer.calibration.relation, 0 * relations, 1, data, 1e3)[0] / scale

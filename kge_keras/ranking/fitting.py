@@ -1,0 +1,55 @@
+"""Fits a few coefficients for each slot or relation, shrunk towards shared ones."""
+
+from collections.abc import Callable, Sequence
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+BATCH_SIZE = 512
+
+
+def fit_shrunk(
+    loss: Callable[..., tf.Tensor],
+    start: Sequence[float],
+    groups: np.ndarray,
+    num_groups: int,
+    data: Sequence[np.ndarray],
+    shrinkage: float | Sequence[float],
+    steps: int = 500,
+    rate: float = 0.05,
+) -> np.ndarray:
+    """Coefficients [num_groups, len(start)] that minimise a loss summed over examples.
+
+    A group pays `shrinkage` times its squared distance from the shared coefficients, so one with
+    few examples stays near them. The shared ones are held to `start` more loosely.
+
+    Args:
+        loss: Maps each example's coefficients, then a batch of each of `data`, to its loss.
+        start: The coefficients when there is no evidence.
+        groups: Each example's group.
+        data: Arrays with one row for each example.
+    """
+    origin = np.tile(np.asarray(start, np.float32), (num_groups, 1))
+    count = len(groups)
+    if not count:
+        return origin
+    shared, own = tf.Variable(tf.zeros(len(start))), tf.Variable(tf.zeros(origin.shape))
+    optimizer = keras.optimizers.Adam(keras.optimizers.schedules.CosineDecay(rate, steps))
+    optimizer.build([shared, own])
+    strength = tf.constant(shrinkage, tf.float32)
+
+    @tf.function(jit_compile=True, autograph=False)
+    def step(groups: tf.Tensor, *batch: tf.Tensor) -> None:
+        with tf.GradientTape() as tape:
+            coefficients = tf.gather(origin + shared + own, groups)
+            prior = tf.reduce_sum(strength * own**2) + tf.reduce_sum(shared**2) / 10
+            total = tf.reduce_mean(loss(coefficients, *batch)) + prior / count
+        optimizer.apply(tape.gradient(total, [shared, own]), [shared, own])
+
+    examples = tf.data.Dataset.range(count).shuffle(count, seed=0).repeat()
+    columns = [tf.constant(column) for column in (groups, *data)]
+    batches = examples.batch(min(BATCH_SIZE, count), drop_remainder=True).take(steps)
+    for batch in batches.map(lambda rows: tuple(tf.gather(c, rows) for c in columns)).prefetch(2):
+        step(*batch)
+    return (origin + shared + own).numpy()

@@ -1,0 +1,133 @@
+"""Scores every entity as an answer, for a block of questions at a time."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+import tensorflow as tf
+from tqdm import tqdm
+
+from kge_keras.committee import Committee
+from kge_keras.losses import IGNORED
+from kge_keras.slots import group
+
+MAX_QUESTIONS = 512  # in a block: enough for the matrix product to run at full speed
+MAX_SCORES = 2**25  # for each member in a block, which bounds the memory
+XLA_SCORES = 2**25  # in a scan: with fewer, compiling would take longer than it saves
+GROUP_COST = 16  # a group's own work, in questions
+
+
+class Block(NamedTuple):
+    """Flat lists of questions, with one row of scores [questions, entities] for each."""
+
+    anchors: tf.Tensor
+    slots: tf.Tensor
+    members: list[tf.Tensor]
+    committee: tf.Tensor
+    xla: bool  # whether work on the scores is worth compiling
+
+
+def compiled(function: Callable, xla: bool) -> Callable:
+    return tf.function(function, jit_compile=True, autograph=False) if xla else function
+
+
+def hide(scores: tf.Tensor, pairs: tf.Tensor) -> tf.Tensor:
+    """Put the candidates in rows of (question, entity) out of the running."""
+    return tf.tensor_scatter_nd_update(scores, pairs, tf.fill(tf.shape(pairs)[:1], IGNORED))
+
+
+def score_block(committee: Committee, anchors: tf.Tensor, slots: tf.Tensor, xla: bool) -> Block:
+    """Score groups of questions, with anchors [groups, size] and slots [groups]."""
+
+    def flat(scores: tf.Tensor) -> tf.Tensor:
+        return tf.reshape(scores, [-1, committee.num_entities])
+
+    scores = [compiled(m.score_all, xla and m.compiles)(anchors, slots) for m in committee.members]
+    together = compiled(committee.combine, xla)(scores, slots)
+    each_slot = tf.repeat(slots, tf.shape(anchors)[1])
+    return Block(
+        tf.reshape(anchors, [-1]), each_slot, [flat(s) for s in scores], flat(together), xla
+    )
+
+
+class Scan:
+    """Applies `reduce(block, *extras)` to blocks of questions. What it ignores is not computed.
+
+    `reduce` returns a list of tensors with one row for each question. `extras` are the further
+    columns of the questions.
+    """
+
+    def __init__(self, committee: Committee, reduce: Callable) -> None:
+        self.num_entities = committee.num_entities
+
+        @tf.function(autograph=False)
+        def run(questions: tf.Tensor, xla: bool) -> list[tf.Tensor]:
+            anchors, slots, *extras = tf.unstack(questions, axis=-1)
+            block = score_block(committee, anchors, slots[:, 0], xla)
+            return reduce(block, *(tf.reshape(column, [-1]) for column in extras))
+
+        self._run = run
+
+    def blocks(self, questions: np.ndarray) -> Iterator[tuple[np.ndarray, list[np.ndarray]]]:
+        """For rows of (anchor, slot, ...), yield positions in `questions` and their results."""
+        if not len(questions):
+            return
+        most = _block_size(self.num_entities)
+        counts = np.unique(questions[:, 1], return_counts=True)[1]
+        size = min(
+            (2**power for power in range(most.bit_length())),
+            key=lambda size: (-(-counts // size)).sum() * (size + GROUP_COST),
+        )
+        places, real = group(questions[:, 1], size)
+        # A group may take as much memory as several questions: TransR projects every entity.
+        groups = int(np.clip(most // max(size, GROUP_COST), 1, len(places)))
+        padding = ((0, -len(places) % groups), (0, 0))  # one shape, so one compilation
+        places, real = np.pad(places, padding, "edge"), np.pad(real, padding)
+        questions, xla = questions.astype(np.int32), len(questions) * self.num_entities > XLA_SCORES
+        for start in range(0, len(places), groups):
+            block, keep = places[start : start + groups], real[start : start + groups].ravel()
+            results = self._run(questions[block], xla)
+            yield block.ravel()[keep], [result.numpy()[keep] for result in results]
+
+    def __call__(self, questions: np.ndarray, bar: tqdm | None = None) -> list[np.ndarray]:
+        """All results, in the order of the questions."""
+        gathered: list[np.ndarray] = []
+        for places, results in self.blocks(questions):
+            gathered = gathered or [
+                np.empty((len(questions), *result.shape[1:]), result.dtype) for result in results
+            ]
+            for whole, result in zip(gathered, results, strict=True):
+                whole[places] = result
+            if bar is not None:
+                bar.update(len(places))
+        return gathered
+
+
+def scan_in_graph(
+    committee: Committee, reduce: Callable, dtypes: list[tf.DType], *columns: tf.Tensor
+) -> list[tf.Tensor]:
+    """`Scan` for a graph that must run without Python or XLA, on one or more questions.
+
+    `columns` are the anchors, the slots and any extras; `dtypes` are those of the results,
+    which are matrices.
+    """
+    order = tf.argsort(columns[1], stable=True)
+    anchors, slots, *extras = (tf.gather(column, order) for column in columns)
+    ends, most = tf.searchsorted(slots, slots, side="right"), _block_size(committee.num_entities)
+
+    def step(start: tf.Tensor, parts: list[tf.TensorArray]) -> tuple:
+        stop = tf.minimum(ends[start], start + most)
+        block = score_block(committee, anchors[None, start:stop], slots[start][None], xla=False)
+        results = reduce(block, *(column[start:stop] for column in extras))
+        return stop, [part.write(part.size(), r) for part, r in zip(parts, results, strict=True)]
+
+    empty = [tf.TensorArray(dtype, 0, dynamic_size=True, infer_shape=False) for dtype in dtypes]
+    _, parts = tf.while_loop(
+        lambda start, _: start < tf.size(slots), step, (0, empty), parallel_iterations=1
+    )
+    back = tf.math.invert_permutation(order)
+    return [tf.gather(tf.ensure_shape(part.concat(), [None, None]), back) for part in parts]
+
+
+def _block_size(num_entities: int) -> int:
+    return int(np.clip(MAX_SCORES // num_entities, 1, MAX_QUESTIONS))

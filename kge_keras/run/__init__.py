@@ -1,0 +1,1 @@
+"""A run: training from facts to a folder, and the questions that the folder answers."""

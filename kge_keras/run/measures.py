@@ -1,0 +1,90 @@
+"""What is measured of a model, before it has seen the facts that it is measured on."""
+
+from typing import Any
+
+import numpy as np
+
+from kge_keras.committee import Committee
+from kge_keras.graph import Graph
+from kge_keras.members import FactIndex
+from kge_keras.progress import progress_bar
+from kge_keras.ranking.answers import Calibration
+from kge_keras.ranking.calibration import classification, corrupt
+from kge_keras.ranking.completion import TRIPLE
+from kge_keras.ranking.evaluation import Evaluator, summarize
+from kge_keras.run.predictor import Predictor
+
+MAX_SCORES = 2 * 10**9  # ranked for a split: beyond that, a sample of its facts is measured
+MAX_VERDICTS = 4000
+LISTED = 1000
+
+
+class Measures:
+    """Ranking, verdicts and completion, on the held-out facts of a graph."""
+
+    def __init__(self, graph: Graph, committee: Committee, verbose: bool = False) -> None:
+        self.graph, self.committee, self.verbose = graph, committee, verbose
+        self.index = FactIndex.of(graph.facts, len(graph.entities), len(graph.relations))
+        self._evaluator = Evaluator(committee, self.index)
+        most = max(500, MAX_SCORES // (2 * len(graph.entities)))
+        self.splits = {
+            name: np.random.default_rng(0).permutation(facts)[:most]
+            for name, facts in (("valid", graph.valid), ("test", graph.test))
+            if len(facts)
+        }
+
+    def ranking(self) -> dict[str, Any]:
+        """Metrics for each split, and for each relation of the test split."""
+        found: dict[str, Any] = {}
+        total = 2 * sum(map(len, self.splits.values()))
+        with progress_bar("evaluating", total, "questions", self.verbose) as bar:
+            for name, facts in self.splits.items():
+                ranks = self._evaluator.ranks(facts, bar)
+                found[name] = summarize(ranks)
+        if "test" in self.splits:
+            relations = self.splits["test"][:, 1]
+            found["by_relation"] = {
+                self.graph.relations.labels[relation]: {
+                    "facts": int(count),
+                    **summarize(ranks, np.flatnonzero(relations == relation)),
+                }
+                for relation, count in zip(*np.unique(relations, return_counts=True), strict=True)
+            }
+        return found
+
+    def probabilities(self, calibration: Calibration, max_scores: float) -> dict[str, Any]:
+        """How verdicts and completions fare with the test facts hidden from them.
+
+        With `max_scores` 0, completion is left out.
+        """
+        graph = self.graph
+        if not len(graph.test):
+            return {}
+        known = np.concatenate([graph.train, graph.valid])
+        predictor = Predictor(graph, self.committee, calibration, known, self.verbose)
+        true, rng = self.splits["test"][:MAX_VERDICTS], np.random.default_rng(0)
+        false = rng.permutation(graph.test_negatives)[: len(true)]
+        found: dict[str, Any] = {"coverage": float(predictor.candidates.cover(graph.test).mean())}
+        if len(false := false if len(false) else corrupt(true, graph, self.index, rng)):
+            judged = predictor.judge(np.concatenate([true, false]))
+            found["classification"] = {
+                "negatives": "given" if len(graph.test_negatives) else "generated",
+                **classification(judged[: len(true)], judged[len(true) :]),
+            }
+        if max_scores:
+            found["completion"] = self._completion(predictor, max_scores)
+        return found
+
+    def _completion(self, predictor: Predictor, max_scores: float) -> dict[str, Any]:
+        best = predictor.most_probable(min(LISTED, len(self.graph.test)), max_scores=max_scores)
+        share = best.attrs["share"]
+        # The top of a sample's list stands for a longer stretch of the whole one.
+        best = best.head(int(np.ceil(share * len(best))))
+        heads, relations, tails = best[TRIPLE].to_numpy().T
+        hits = self.index.contains(heads, 2 * relations, tails).numpy()
+        return {
+            "listed": len(best),
+            "share_searched": share,
+            "precision": float(hits.sum() / max(1, len(best))),
+            "mean_probability": float(best["probability"].sum() / max(1, len(best))),
+        }

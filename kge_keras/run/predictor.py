@@ -1,0 +1,291 @@
+"""Questions to a trained committee, with labels in and DataFrames out."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import tensorflow as tf
+
+from kge_keras.committee import Committee
+from kge_keras.errors import UserError
+from kge_keras.graph import Graph, Vocabulary, read_triples
+from kge_keras.graph.candidates import Candidates
+from kge_keras.graph.formats import Source
+from kge_keras.members import Embedding, FactIndex, Structure
+from kge_keras.progress import progress_bar
+from kge_keras.ranking.answers import Answerer, Calibration, top_k
+from kge_keras.ranking.completion import TRIPLE, most_probable
+from kge_keras.ranking.scan import Block, Scan, hide
+from kge_keras.ranking.support import supporting_facts
+from kge_keras.slots import HEAD, TAIL, questions, triples
+
+
+class Predictor:
+    """A committee, its calibration and its graph.
+
+    Tables hold labels in `head`, `relation` and `tail`. Where the graph has display names,
+    `head_name` and the like follow.
+
+    Args:
+        known: The facts that are not news; by default, those of every split.
+        verbose: Show progress on standard error.
+    """
+
+    def __init__(
+        self,
+        graph: Graph,
+        committee: Committee,
+        calibration: Calibration,
+        known: np.ndarray | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.graph, self.committee, self.calibration = graph, committee, calibration
+        self.known, self.verbose = graph.facts if known is None else known, verbose
+        self._sizes = len(graph.entities), len(graph.relations)
+        self._functions: dict[tuple, Any] = {}
+
+    @cached_property
+    def answerer(self) -> Answerer:
+        return Answerer(self.committee, FactIndex.of(self.known, *self._sizes), self.calibration)
+
+    @cached_property
+    def candidates(self) -> Candidates:
+        return Candidates(self.graph, self.known)
+
+    def predict(
+        self,
+        head: str | None = None,
+        relation: str | None = None,
+        tail: str | None = None,
+        k: int = 10,
+        include_known: bool = False,
+        by_member: bool = False,
+    ) -> pd.DataFrame:
+        """The k best fillers of the one part that is not given.
+
+        `probability` is the chance of being the answer, if the question has one among the
+        candidates. Known facts are no candidates unless `include_known`, which adds a `known`
+        column. `by_member` adds a column for each member, with its own k best entities.
+        """
+        if sum(part is None for part in (head, relation, tail)) != 1:
+            raise UserError("Give exactly two of head, relation and tail.")
+        require_count(k)
+        entities, lists = self.graph.entities, []
+        if relation is None:
+            if by_member:
+                raise UserError(
+                    "Members have their own lists of heads and tails, not of relations."
+                )
+            ends = np.int32([[entities.id(str(head))], [entities.id(str(tail))]])
+            top = self._function("relations", include_known)
+            ids, shares = (
+                part.numpy()[0] for part in top(*ends, tf.constant(min(k, self._sizes[1])))
+            )
+            found = np.column_stack(np.broadcast_arrays(ends[0], ids, ends[1]))
+        else:
+            anchor, side = (head, TAIL) if tail is None else (tail, HEAD)
+            question = entities.id(str(anchor)), 2 * self.graph.relations.id(relation) + side
+            scan = self._function("entities", include_known, by_member)
+            results = scan(np.array([[*question, min(k, self._sizes[0])]]))
+            ids, shares, *lists = (part[0] for part in results)
+            found = triples(*np.broadcast_arrays(*question, ids))
+        found, extra = found[ids >= 0], {"probability": shares[ids >= 0].astype(float)}
+        if include_known:
+            extra["known"] = self.answerer.known.contains(*questions(found)[: len(found)].T).numpy()
+        for member, own in zip(self.committee.members, lists, strict=False):
+            extra[f"by_{member.name}"] = entities.display(own[ids >= 0])
+        return self.labelled(found, **extra)
+
+    def score(self, source: Source) -> pd.DataFrame:
+        """One row for each row of a file or DataFrame of triples, as `judge` describes it.
+
+        A row with an unknown label has no probability, and `error` says why.
+        """
+        table = read_triples(source)
+        ids = self._ids(table)
+        is_fine = (ids >= 0).all(axis=1)
+        judged = self.judge(ids[is_fine]).set_axis(table.index[is_fine])
+        scored = table.join(judged.astype({"verdict": "boolean", "known": "boolean"}))
+        unknown = np.array([f"unknown {column}" for column in TRIPLE])[(ids < 0).argmax(axis=1)]
+        scored["error"] = np.where(is_fine, "", unknown)
+        scored.attrs = table.attrs
+        return scored
+
+    def judge(self, facts: np.ndarray) -> pd.DataFrame:
+        """For rows of ids: `probability` of being true, `verdict`, `known`, `agreement` and votes.
+
+        A member's vote is 1 over the rank that it gives the triple, in the better of its two
+        questions. `agreement` is the share of members that rank it in their top ten.
+        """
+        names = [f"vote_{member.name}" for member in self.committee.members]
+        if not len(facts):
+            return pd.DataFrame(columns=["probability", "verdict", "known", "agreement", *names])
+        with progress_bar(
+            "scoring", 2 * len(facts), "questions", self.verbose and len(facts) > 5000
+        ) as bar:
+            evidence = self._function("evidence")(questions(facts), bar)
+        judged = self.answerer.judge(tf.constant(facts, tf.int32), *evidence)
+        judged = {name: column.numpy() for name, column in judged.items()}
+        votes = dict(zip(names, judged.pop("votes").T, strict=True))
+        return pd.DataFrame(judged | votes)
+
+    def complete(
+        self,
+        k: int = 1000,
+        *,
+        relations: Iterable[str] | None = None,
+        entities: Iterable[str] | None = None,
+        min_probability: float = 0.0,
+        rejected: Source | None = None,
+        all_pairs: bool = False,
+        max_scores: float = np.inf,
+    ) -> pd.DataFrame:
+        """The k most probable missing facts, with each member's vote and the facts in `support`.
+
+        `probability` is the chance of turning up in a further batch of facts like the validation
+        facts, which is less than the chance of being true.
+
+        Args:
+            relations: Only facts of these relations.
+            entities: Only facts that name one of these entities.
+            min_probability: Only facts at least this probable.
+            rejected: A file or DataFrame of triples never to suggest.
+            all_pairs: Consider every pair of entities, not only the candidates by concept.
+            max_scores: Beyond this many triples, search a sample of the questions. The result's
+                `attrs["share"]` is the share that was searched.
+        """
+        best = self.most_probable(
+            k, relations, entities, min_probability, rejected, all_pairs, max_scores
+        )
+        found = best[TRIPLE].to_numpy()
+        votes = self.judge(found).drop(columns=["probability", "verdict", "known"])
+        table = self.labelled(found, probability=best["probability"], **votes)
+        table["support"] = [
+            "; ".join(" ".join(fact) for fact in zip(*self._columns(chain, True), strict=True))
+            for chain in supporting_facts(self._structure, found)
+        ]
+        table.attrs = best.attrs
+        return table
+
+    def most_probable(
+        self,
+        k: int,
+        relations: Iterable[str] | None = None,
+        entities: Iterable[str] | None = None,
+        min_probability: float = 0.0,
+        rejected: Source | None = None,
+        all_pairs: bool = False,
+        max_scores: float = np.inf,
+    ) -> pd.DataFrame:
+        """What `complete` lists, as ids and probabilities alone."""
+        require_count(k)
+        if not 0 <= min_probability <= 1:
+            raise UserError(f"The least probability must be from 0 to 1, not {min_probability}.")
+        num_entities, num_relations = self._sizes
+        wanted = _chosen(self.graph.relations, relations)
+        wanted = np.arange(num_relations) if wanted is None else wanted
+        refused = (
+            np.empty((0, 3), np.int32) if rejected is None else self._ids(read_triples(rejected))
+        )
+        refusals = FactIndex.of(refused[(refused >= 0).all(axis=1)], *self._sizes)
+        if all_pairs:
+            slots = np.concatenate([2 * wanted + TAIL, 2 * wanted + HEAD])
+            asked = np.stack(np.meshgrid(np.arange(num_entities), slots), -1).reshape(-1, 2)
+        else:
+            asked = self.candidates.questions[np.isin(self.candidates.questions[:, 1] // 2, wanted)]
+        share = min(1.0, max_scores / max(1, len(asked) * num_entities))
+        if share < 1:
+            asked = np.random.default_rng(0).permutation(asked)[: max(1, int(share * len(asked)))]
+
+        def allow(*found: np.ndarray) -> np.ndarray:
+            return ~refusals.contains(*found).numpy() & (all_pairs or self.candidates.allow(*found))
+
+        chosen = _chosen(self.graph.entities, entities)
+        with progress_bar("completing", len(asked), "questions", self.verbose) as bar:
+            best = most_probable(self.answerer, asked, allow, k, bar, min_probability, chosen)
+        best.attrs["share"] = share
+        return best
+
+    def similar(self, entity: str, k: int = 10) -> pd.DataFrame:
+        """The k nearest entities, by the members' mean cosine `similarity`."""
+        require_count(k)
+        own, vectors = self.graph.entities.id(entity), self._vectors
+        similarity = vectors @ vectors[own]
+        order = np.argsort(-similarity, kind="stable")
+        nearest = order[order != own][:k]
+        table = pd.DataFrame({"entity": self.graph.entities.labels[nearest]})
+        if self.graph.entities.names:
+            table["entity_name"] = self.graph.entities.display(nearest)
+        return table.assign(similarity=similarity[nearest].astype(float))
+
+    def embeddings(self, member: str | None = None) -> pd.DataFrame:
+        """One row for each entity, indexed by label: a member's own, or all of them side by side."""
+        tables = {m.name: m.entities for m in self.committee.members if isinstance(m, Embedding)}
+        if member is not None and member not in tables:
+            raise UserError(f"No member {member!r} has embeddings. These do: {', '.join(tables)}.")
+        vectors = self._vectors if member is None else tables[member].numpy()
+        return pd.DataFrame(vectors, pd.Index(self.graph.entities.labels, name="entity"))
+
+    def labelled(self, facts: np.ndarray, **extra: Any) -> pd.DataFrame:
+        """Rows of ids as a table of labels, then `extra` columns, then any display names."""
+        columns = dict(zip(TRIPLE, self._columns(facts), strict=True)) | extra
+        for column, vocabulary, ids in zip(TRIPLE, self._vocabularies, facts.T, strict=True):
+            if vocabulary.names:
+                columns[f"{column}_name"] = vocabulary.display(ids)
+        return pd.DataFrame(columns)
+
+    @property
+    def _vocabularies(self) -> tuple[Vocabulary, ...]:
+        return self.graph.entities, self.graph.relations, self.graph.entities
+
+    def _columns(self, facts: np.ndarray, display: bool = False) -> list[np.ndarray]:
+        pairs = zip(self._vocabularies, facts.T, strict=True)
+        return [own.display(ids) if display else own.labels[ids] for own, ids in pairs]
+
+    def _ids(self, table: pd.DataFrame) -> np.ndarray:
+        pairs = zip(self._vocabularies, TRIPLE, strict=True)
+        return np.column_stack([vocabulary.ids(table[column]) for vocabulary, column in pairs])
+
+    @cached_property
+    def _vectors(self) -> np.ndarray:
+        return self.answerer.embed(tf.range(self._sizes[0])).numpy()
+
+    @cached_property
+    def _structure(self) -> Structure:
+        own = (member for member in self.committee.members if isinstance(member, Structure))
+        return next(own, None) or Structure.of(self.known, *self._sizes, max_hops=1)
+
+    def _function(self, kind: str, include_known: bool = False, by_member: bool = False) -> Any:
+        """Graph code, traced once for each kind of question."""
+        answerer = self.answerer
+
+        def entities(block: Block, k: tf.Tensor) -> list[tf.Tensor]:
+            known = answerer.known.pairs(block.anchors, block.slots)
+            own = [s if include_known else hide(s, known) for s in block.members if by_member]
+            return answerer.top(block, k[0], include_known) + [top_k(s, k[0])[0] for s in own]
+
+        def relations(heads: tf.Tensor, tails: tf.Tensor, k: tf.Tensor) -> list[tf.Tensor]:
+            return answerer.top_relations(heads, tails, k, include_known)
+
+        key = kind, include_known, by_member
+        if key not in self._functions:
+            self._functions[key] = (
+                tf.function(relations, autograph=False)
+                if kind == "relations"
+                else Scan(self.committee, entities if kind == "entities" else answerer.evidence)
+            )
+        return self._functions[key]
+
+
+def require_count(k: int) -> None:
+    if k < 1:
+        raise UserError(f"k must be at least 1, not {k}.")
+
+
+def _chosen(vocabulary: Vocabulary, labels: Iterable[str] | None) -> np.ndarray | None:
+    if labels is None:
+        return None
+    labels = [labels] if isinstance(labels, str) else labels
+    return np.unique(np.int32([vocabulary.id(label) for label in labels]))

@@ -1,0 +1,61 @@
+"""A finished run, read from its folder."""
+
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+
+from kge_keras.committee import Committee
+from kge_keras.graph import Graph
+from kge_keras.ranking.answers import Calibration
+from kge_keras.recipes import load_recipe
+from kge_keras.run.folder import RunFolder
+from kge_keras.run.measures import Measures
+from kge_keras.run.predictor import Predictor, require_count
+from kge_keras.serving.export import export
+from kge_keras.storage import load_arrays, reading
+
+
+class Run(Predictor):
+    """Answers questions, as `Predictor` describes, and knows how it was trained and measured."""
+
+    def __init__(
+        self,
+        folder: RunFolder,
+        graph: Graph,
+        committee: Committee,
+        calibration: Calibration,
+        verbose: bool = False,
+    ) -> None:
+        super().__init__(graph, committee, calibration, verbose=verbose)
+        self.folder, self.path = folder, folder.path
+        self.recipe, self.metrics = load_recipe(folder.config), folder.read_metrics()
+
+    def __repr__(self) -> str:
+        return f"Run({str(self.path)!r}, {self.graph!r})"
+
+    def evaluate(self) -> dict[str, Any]:
+        """The metrics, measured afresh and with the precision of the whole list of completions.
+
+        A model that has since been trained on its held-out facts gives the stored metrics.
+        """
+        if self.metrics["folded_in"]:
+            return self.metrics
+        measures = Measures(self.graph, self.committee, self.verbose)
+        return self.metrics | measures.ranking() | measures.probabilities(self.calibration, np.inf)
+
+    def export(self, to: str | Path, k: int = 10) -> Path:
+        """Write a SavedModel that gives k answers a question as the next version under `to`."""
+        require_count(k)
+        return export(self.answerer, self.graph, Path(to).expanduser(), k)
+
+
+def load(path: str | Path, verbose: bool = False) -> Run:
+    """Open a run folder. The class of any scorer of your own must be imported first."""
+    folder = RunFolder(path)
+    folder.require_finished()
+    with reading(folder.model):
+        committee = keras.models.load_model(folder.model, compile=False)
+    calibration = Calibration(*load_arrays(folder.calibration))
+    return Run(folder, Graph.load(folder.path), committee, calibration, verbose)

@@ -1,0 +1,1 @@
+"""The SavedModel, and the gRPC client and server for it."""

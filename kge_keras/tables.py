@@ -1,0 +1,75 @@
+"""Writes a table of results in the format that its file name asks for."""
+
+from pathlib import Path
+from typing import IO
+from urllib.parse import quote
+
+import pandas as pd
+
+from kge_keras.errors import UserError
+from kge_keras.storage import replacing
+
+EXCEL_ROWS, EXCEL_COLUMNS, EXCEL_CHARACTERS = 1_048_575, 16_384, 32_767
+
+
+def write_table(table: pd.DataFrame, path: str | Path) -> None:
+    """Write .tsv, .jsonl, .nt (triples only) or .xlsx. An older file is replaced only at the end."""
+    path = Path(path).expanduser()
+    require_format(path)
+    with replacing(path) as draft:
+        WRITERS[path.suffix.lower()](table, draft)
+
+
+def require_format(path: Path) -> None:
+    if path.suffix.lower() not in WRITERS:
+        raise UserError(f"Cannot write {path}: its name must end in one of {', '.join(WRITERS)}.")
+
+
+def write_tsv(table: pd.DataFrame, target: Path | IO[str]) -> None:
+    table.to_csv(target, sep="\t", index=False, float_format="%.6g", lineterminator="\n")
+
+
+def _write_json_lines(table: pd.DataFrame, path: Path) -> None:
+    table.to_json(path, orient="records", lines=True, force_ascii=False)
+
+
+def _write_excel(table: pd.DataFrame, path: Path) -> None:
+    lengths = table.select_dtypes(exclude=["number", "bool"]).astype(str).map(len, "ignore")
+    if (
+        len(table) > EXCEL_ROWS
+        or table.shape[1] > EXCEL_COLUMNS
+        or lengths.gt(EXCEL_CHARACTERS).any(axis=None)
+    ):
+        raise UserError(
+            "The table or one of its labels is too large for Excel. Write .tsv instead."
+        )
+    as_text = {"strings_to_formulas": False, "strings_to_urls": False}
+    with pd.ExcelWriter(path, "xlsxwriter", engine_kwargs={"options": as_text}) as writer:
+        sheet = writer.book.add_worksheet("facts")
+        # Even with those options, text in the shape {=...} would become an array formula.
+        sheet.add_write_handler(str, lambda sheet, *cell: sheet.write_string(*cell))
+        table.to_excel(writer, sheet_name="facts", index=False, freeze_panes=(1, 0))
+        sheet.autofit()
+
+
+def _write_ntriples(table: pd.DataFrame, path: Path) -> None:
+    import pyoxigraph as rdf
+
+    def node(label: str) -> rdf.NamedNode:
+        try:
+            return rdf.NamedNode(label)
+        except ValueError:
+            return rdf.NamedNode(f"urn:kge:{quote(label, safe='')}")
+
+    if "relation" not in table or "verdict" in table:
+        raise UserError("N-Triples state facts, so only completions can be written as .nt.")
+    rows = table[["head", "relation", "tail"]].itertuples(index=False)
+    rdf.serialize((rdf.Triple(*map(node, row)) for row in rows), path, rdf.RdfFormat.N_TRIPLES)
+
+
+WRITERS = {
+    ".tsv": write_tsv,
+    ".jsonl": _write_json_lines,
+    ".nt": _write_ntriples,
+    ".xlsx": _write_excel,
+}

@@ -1,0 +1,1 @@
+"""Sampling, optimizers and the stages of training."""

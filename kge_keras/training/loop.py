@@ -1,0 +1,174 @@
+"""Trains one stage: compiled stacks of steps, early stopping and checkpoints."""
+
+import math
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from kge_keras.committee import Batch, Committee
+from kge_keras.errors import Diverged
+from kge_keras.losses import LOSSES
+from kge_keras.recipes import Stage
+from kge_keras.storage import load_arrays, save_arrays
+from kge_keras.training.monitor import Monitor
+from kge_keras.training.optimizers import OPTIMIZERS
+from kge_keras.training.sampling import Sampler
+
+CHECKPOINT_SECONDS = 30
+
+
+class Progress(NamedTuple):
+    """What early stopping has seen. The position in the data is the optimizer's step count."""
+
+    checked_epoch: int = -1
+    best_epoch: int = 0
+    best_mrr: float = -1.0
+    finished: bool = False
+    best_weights: tuple[np.ndarray, ...] = ()
+
+
+class Trainer:
+    """Drives `Committee.train_step` through a stage, a whole stack of batches in each call."""
+
+    def __init__(
+        self, committee: Committee, facts: np.ndarray, num_entities: int, stage: Stage, seed: int
+    ) -> None:
+        self.committee, self.stage = committee, stage
+        self.sampler = Sampler(facts, num_entities, stage, seed)
+        rate, steps = stage.learning_rate, max(1, stage.epochs * self.sampler.steps)
+        if stage.decay:
+            rate = keras.optimizers.schedules.PolynomialDecay(rate, steps, rate / 100)
+        options = {"margin": stage.margin} if stage.loss == "margin" else {}
+        committee.compile(
+            optimizer=OPTIMIZERS[stage.optimizer](rate),
+            loss=LOSSES[stage.loss](temperature=stage.temperature, **options),
+            relation_loss=stage.relation_loss,
+        )
+        committee.optimizer.build(committee.trainable_weights)
+        self.progress = Progress()
+        self._stacks: tf.data.Iterator | None = None
+        self._train_stack = tf.function(self._steps, jit_compile=True, autograph=False)
+
+    @property
+    def position(self) -> tuple[int, int]:
+        """Whole epochs done, and steps done in the next."""
+        return divmod(int(self.committee.optimizer.iterations), self.sampler.steps)
+
+    def epoch(self, on_stack: Callable[[], None] = lambda: None) -> float:
+        """Train to the end of the current epoch, and return its mean loss."""
+        epoch, step = self.position
+        done = step // self.sampler.stack_size
+        if self._stacks is None:
+            self._stacks = iter(self.sampler.stacks(tf.data.Dataset.counter(epoch)).skip(done))
+        self.committee.reset_metrics()
+        for _ in range(done, self.sampler.num_stacks):
+            loss = float(self._train_stack(*next(self._stacks)))
+            if not math.isfinite(loss):
+                names = ", ".join(member.name for member in self.committee.members)
+                raise Diverged(
+                    f"Training {names} stopped in epoch {epoch + 1}: the loss became {loss}. "
+                    f"Try a learning_rate below {self.stage.learning_rate:g}."
+                )
+            on_stack()
+        return loss
+
+    def run(
+        self,
+        name: str,
+        validate: Callable[[], tuple[float, dict[str, float]]] | None,
+        monitor: Monitor,
+        checkpoint: Path | None = None,
+        warm: bool = False,
+    ) -> Progress:
+        """Train until the stage ends, and keep the weights with the best validation MRR.
+
+        Args:
+            name: The stage's name in logs.
+            validate: Gives the MRR to watch, and figures to log. With none, all epochs run.
+            monitor: Is told of progress.
+            checkpoint: The file to continue from, if it exists, and to save to.
+            warm: The weights are already trained, so they compete with the later ones.
+        """
+        if checkpoint and checkpoint.exists():
+            self._restore(checkpoint)
+        saved_at = time.monotonic()
+
+        def on_stack() -> None:
+            nonlocal saved_at
+            bar.update(int(self.committee.optimizer.iterations) / self.sampler.steps - bar.n)
+            if time.monotonic() - saved_at > CHECKPOINT_SECONDS:
+                self._save(checkpoint)
+                saved_at = time.monotonic()
+
+        try:
+            with monitor.bar(name, self.stage.epochs, "epochs") as bar:
+                while not self.progress.finished:
+                    epoch, step = self.position
+                    if not step and epoch > self.progress.checked_epoch:
+                        figures = self._check(epoch, validate if epoch or warm else None)
+                        monitor.scalars(name, epoch, figures)
+                        if figures:
+                            bar.set_postfix_str(f"best validation MRR {self.progress.best_mrr:.3f}")
+                        continue
+                    start = time.perf_counter()
+                    loss = self.epoch(on_stack)
+                    speed = self.sampler.num_facts / (time.perf_counter() - start)
+                    monitor.scalars(name, epoch + 1, {"loss": loss, "facts_per_second": speed})
+                bar.total = bar.n  # stopping early is finishing
+        except KeyboardInterrupt:
+            self._save(checkpoint)
+            raise
+        self._save(checkpoint)
+        for weight, best in zip(
+            self.committee.trainable_weights, self.progress.best_weights, strict=False
+        ):
+            weight.assign(best)
+        return self.progress
+
+    def _steps(self, count: tf.Tensor, stack: Batch) -> tf.Tensor:
+        def step(index: tf.Tensor, _: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+            batch = {name: part[index] for name, part in stack.items()}
+            return index + 1, self.committee.train_step(batch)["loss"]
+
+        start = tf.zeros_like(count), tf.constant(0.0)
+        return tf.while_loop(lambda index, _: index < count, step, start)[1]
+
+    def _check(self, epoch: int, validate: Callable | None) -> dict[str, float]:
+        stage, figures = self.stage, {}
+        every = max(1, math.ceil(stage.epochs / stage.checks))
+        progress = self.progress._replace(checked_epoch=epoch, finished=epoch >= stage.epochs)
+        if validate and (epoch % every == 0 or progress.finished):
+            mrr, figures = validate()
+            if mrr > progress.best_mrr:
+                weights = tuple(weight.numpy() for weight in self.committee.trainable_weights)
+                progress = progress._replace(best_epoch=epoch, best_mrr=mrr, best_weights=weights)
+            elif epoch - progress.best_epoch >= stage.patience * every:
+                progress = progress._replace(finished=True)
+        self.progress = progress  # in one go, so that an interrupt finds it whole
+        return figures
+
+    def _save(self, checkpoint: Path | None) -> None:
+        if checkpoint:
+            *counters, best = self.progress
+            state = [variable.numpy() for variable in self._variables(self.progress.finished, best)]
+            save_arrays(checkpoint, [np.array([*counters, len(best)], np.float64), *best, *state])
+
+    def _restore(self, checkpoint: Path) -> None:
+        counters, *arrays = load_arrays(checkpoint)
+        checked, best_epoch, mrr, finished, num_best = counters
+        best, state = tuple(arrays[: int(num_best)]), arrays[int(num_best) :]
+        self.progress = Progress(int(checked), int(best_epoch), float(mrr), bool(finished), best)
+        for variable, value in zip(self._variables(bool(finished), best), state, strict=True):
+            variable.assign(value)
+
+    def _variables(self, finished: bool, best: tuple) -> list:
+        """The variables that a checkpoint must hold besides the best weights."""
+        weights = self.committee.trainable_weights
+        if finished:
+            return [] if best else weights
+        return weights + self.committee.optimizer.variables

@@ -1,0 +1,48 @@
+"""Fits a recipe's batches, epochs and dimensions to the size of a graph."""
+
+from dataclasses import replace
+
+from kge_keras.graph import Graph
+from kge_keras.recipes import MemberRecipe, Recipe
+from kge_keras.training.stages import scorer_class
+
+ROW_FLOPS = 3000  # moving one number of a row through memory costs about this much arithmetic
+MIN_EPOCHS, MIN_NEGATIVES, MIN_DIM, MIN_BATCH = 4, 128, 16, 32
+
+
+def fit_to(graph: Graph, recipe: Recipe) -> tuple[Recipe, list[str]]:
+    """The recipe as it will run, and a note on each member that its budget cut."""
+    members, notes = {}, []
+    for name, asked in recipe.members.items():
+        member = members[name] = _fit_member(asked, graph, recipe.min_steps)
+        if (member.dim, member.negatives) != (asked.dim, asked.negatives):
+            notes.append(
+                f"To fit its budget, {name} has dimension {member.dim} and {member.negatives} "
+                f"negatives, for {member.epochs} epochs."
+            )
+    return replace(recipe, members=members), notes
+
+
+def _fit_member(member: MemberRecipe, graph: Graph, min_steps: int) -> MemberRecipe:
+    numbers_per_dim = scorer_class(member.scorer)(1, 1, 1).entity_width
+    if min_steps:
+        small = max(MIN_BATCH, len(graph.train) // min_steps // MIN_BATCH * MIN_BATCH)
+        member = replace(member, batch_size=min(member.batch_size, small))
+    if not member.budget:
+        return member
+
+    def affordable_epochs() -> int:
+        rivals = min(member.negatives, graph.num_trained_entities)
+        per_number = 2 * 6 * rivals + ROW_FLOPS  # two questions, forward and backward
+        return int(
+            member.budget * 1e12 / (len(graph.train) * numbers_per_dim * member.dim * per_number)
+        )
+
+    while affordable_epochs() < min(MIN_EPOCHS, member.epochs):
+        if member.negatives > max(MIN_NEGATIVES, 2 * member.dim):
+            member = replace(member, negatives=member.negatives // 2)
+        elif member.dim > MIN_DIM:
+            member = replace(member, dim=member.dim // 2)
+        else:
+            break
+    return replace(member, epochs=min(member.epochs, max(1, affordable_epochs())))
