@@ -28,6 +28,11 @@ def triples(anchors: np.ndarray, slots: np.ndarray, answers: np.ndarray) -> np.n
     return np.stack([heads, slots // 2, tails], axis=1)
 
 
+def turned(answered: np.ndarray) -> np.ndarray:
+    """For rows of (anchor, slot, answer), the other question of the same triple."""
+    return answered[:, ::-1] ^ np.array([0, 1, 0], answered.dtype)
+
+
 def group(slots: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
     """Arrange positions into rows of `size` that share a slot.
 

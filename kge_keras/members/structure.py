@@ -26,6 +26,7 @@ PAIR_FEATURES = {
     "path_total": 0.0,  # the confidences summed over all such paths
 }
 FEATURES = SLOT_FEATURES | PAIR_FEATURES
+IDS = tf.TensorSpec([None], tf.int32)
 
 
 class Structure(Member):
@@ -119,6 +120,7 @@ class Structure(Member):
         walks, paths = rules.walk(self.facts, tf.gather(anchors, asked), bodies)
         return *(tf.gather(part, walks) for part in (asked, bodies, confidence)), paths
 
+    @tf.function(input_signature=[IDS], autograph=False)  # traced once, since that is slow
     def _by_slot(self, slots: tf.Tensor) -> tf.Tensor:
         """The slot features of every entity: [features, slots, entities]."""
         rows, places = self.affinities.find(
@@ -150,6 +152,7 @@ class Structure(Member):
         degree = tf.broadcast_to(_log_degree(degree), tf.shape(count))
         return tf.stack([fills, tf.math.log1p(count), concept, degree])
 
+    @tf.function(input_signature=[IDS, IDS], autograph=False)
     def _by_pair(self, anchors: tf.Tensor, slots: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """Distinct keys of (question, candidate), and what each adds to the slot features."""
         asked, bodies, confidence, paths = self.apply_rules(anchors, slots)

@@ -1,5 +1,6 @@
 """Turns the committee's scores into probabilities. Python and the export both answer from here."""
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -9,11 +10,12 @@ from kge_keras.committee import Committee
 from kge_keras.losses import IGNORED, log_sigmoid
 from kge_keras.members import Embedding, FactIndex
 from kge_keras.ranking.evaluation import other_answers, ranks_of
-from kge_keras.ranking.scan import Block, compiled, hide
+from kge_keras.ranking.scan import Block, Scan, compiled, hide
 from kge_keras.slots import HEAD, TAIL
 
 NATS = 5.0  # log-probabilities are divided by this, to be of the size of the other features
 MAX_GAP = 15.0
+MAX_RAISE = 1.5  # the most that a review adds to the log-odds, which keeps the search exact
 AGREES_FROM = 0.1  # a member agrees with a triple that it ranks in its top ten
 
 
@@ -23,7 +25,8 @@ class Calibration(NamedTuple):
     sharpness: np.ndarray  # [slots]: multiplies the committee's score
     verdict: np.ndarray  # [relations, features]
     threshold: np.ndarray  # []: the probability from which the verdict is yes
-    missing: np.ndarray  # [slots, features]
+    missing: np.ndarray  # [slots, features]: from the question that proposes a triple
+    review: np.ndarray  # [slots, features]: corrects that, from the triple's other question
     relation: np.ndarray  # [features]
 
 
@@ -72,6 +75,11 @@ class Answerer:
         features = [log_sigmoid(lead) / NATS, -tf.math.log(ranks[0]) / NATS]
         features += self._beside_known(block, others, score)
         return [tf.stack(features, 1), 1 / tf.stack(ranks[1:], 1)]
+
+    @cached_property
+    def features(self) -> Scan:
+        """Maps rows of (anchor, slot, answer) to the features of `evidence` alone."""
+        return Scan(self.committee, lambda block, answers: self.evidence(block, answers)[:1])
 
     def judge(
         self, triples: tf.Tensor, features: tf.Tensor, votes: tf.Tensor
@@ -175,3 +183,9 @@ def missing_logits(coefficients: tf.Tensor, shares: tf.Tensor, features: tf.Tens
     """The log-odds that candidates are missing facts. They rise with the share, by design."""
     level = tf.reduce_sum(coefficients[:, 1:] * features, 1, keepdims=True)
     return tf.exp(coefficients[:, :1]) * shares + level
+
+
+def reviewed_logits(coefficients: tf.Tensor, logits: tf.Tensor, features: tf.Tensor) -> tf.Tensor:
+    """Log-odds from `missing_logits`, corrected by the `evidence` of the triple's other question."""
+    inputs = tf.concat([tf.ones_like(logits)[:, None], logits[:, None] / NATS, features], 1)
+    return logits + MAX_RAISE - tf.nn.softplus(-tf.reduce_sum(coefficients * inputs, 1))

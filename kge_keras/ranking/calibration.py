@@ -11,18 +11,24 @@ from kge_keras.committee import Committee
 from kge_keras.graph import Graph
 from kge_keras.losses import IGNORED, softmax_loss
 from kge_keras.members import Embedding, FactIndex
-from kge_keras.ranking.answers import Answerer, Calibration, both_sides, missing_logits
+from kge_keras.ranking.answers import (
+    Answerer,
+    Calibration,
+    both_sides,
+    missing_logits,
+    reviewed_logits,
+)
 from kge_keras.ranking.fitting import fit_shrunk
 from kge_keras.ranking.scan import Block, Scan
 from kge_keras.ranking.shortlist import Shortlists, surprise
-from kge_keras.slots import questions
+from kge_keras.slots import questions, turned
 
 MAX_FACTS = 4000
 MAX_SCORES = 5 * 10**8  # ranked for one fit
 MAX_RELATION_SCORES = 100_000
 PROSPECTS = 32  # of each question, when fitting the chance of being missing
 BINS = 10
-VS, MS = 10.0, 3.0
+VS, MS, RS = 10.0, 3.0, 1.0
 
 
 def calibrate(committee: Committee, graph: Graph, seed: int = 0) -> Calibration:
@@ -44,10 +50,12 @@ def calibrate(committee: Committee, graph: Graph, seed: int = 0) -> Calibration:
     given = graph.valid_negatives[graph.valid_negatives[:, ::2].max(axis=1) < limit]
     false = rng.permutation(given)[:most] if len(given) else corrupt(facts, graph, known, rng)
     verdict, threshold = _fit_verdict(answerer, facts, false)
+    missing, review = _fit_completion(answerer, graph, known, 2 * most, rng)
     return calibration._replace(
         verdict=verdict,
         threshold=threshold,
-        missing=_fit_missing(answerer, graph, known, 2 * most, rng),
+        missing=missing,
+        review=review,
         relation=_fit_relation(answerer, facts[: max(100, MAX_RELATION_SCORES // sizes[1])]),
     )
 
@@ -99,6 +107,7 @@ def _unfitted(committee: Committee) -> Calibration:
         verdict=np.tile(np.float32([4, *side, *side]), (num_relations, 1)),
         threshold=np.float32(0.5),
         missing=np.tile(np.float32([0, -2, 0, 0, 0, 0]), (2 * num_relations, 1)),
+        review=np.tile(np.float32([0, 0, 2, 0, 0, 0, 0]), (2 * num_relations, 1)),
         relation=np.float32([1 / embeddings] * embeddings + [1, 0, 1, 0]),
     )
 
@@ -123,8 +132,7 @@ def _fit_verdict(
     if not len(false):
         return start.verdict, start.threshold
     triples = np.concatenate([true, false])
-    scan = Scan(answerer.committee, lambda block, answers: answerer.evidence(block, answers)[:1])
-    features = both_sides(scan(questions(triples))[0]).numpy()
+    features = both_sides(*answerer.features(questions(triples))).numpy()
     signs = np.repeat(np.float32([1, -1]), [len(true), len(false)])
     weights = np.where(signs > 0, len(triples) / len(true), len(triples) / len(false)) / 2
 
@@ -133,7 +141,7 @@ def _fit_verdict(
     ) -> tf.Tensor:
         return weights * tf.nn.softplus(-signs * tf.reduce_sum(coefficients * features, 1))
 
-    data = [features, signs, weights.astype(np.float32)]
+    data = [features, signs, weights]
     shrinkage = [VS / 20] + [VS] * (features.shape[1] - 1)  # a relation's own threshold is freest
     verdict = fit_shrunk(loss, start.verdict[0], triples[:, 1], len(start.verdict), data, shrinkage)
     logits = (verdict[triples[:, 1]] * features).sum(1)
@@ -143,39 +151,58 @@ def _fit_verdict(
     return verdict, np.float32(expit(cuts[accuracy.argmax()]))
 
 
-def _fit_missing(
+def _fit_completion(
     answerer: Answerer, graph: Graph, known: FactIndex, most: int, rng: np.random.Generator
-) -> np.ndarray:
+) -> tuple[np.ndarray, np.ndarray]:
+    """The coefficients `missing` and `review`, fitted to find the validation facts in the graph."""
     # Few questions have a validation answer, so those are sampled apart from the rest.
     asked = pd.DataFrame(questions(graph.train)[:, :2]).drop_duplicates().to_numpy()
     lacks = (known.count(*asked.T) > answerer.known.count(*asked.T)).numpy()
-    strata = [part for part in (asked[lacks], asked[~lacks]) if len(part)]
-    samples = [part[rng.permutation(len(part))[:most]] for part in strata]
-    sizes = [len(sample) for sample in samples]
-    weights = np.repeat(np.float32([len(part) for part in strata]) / np.float32(sizes), sizes)
-    anchors, slots = np.concatenate(samples).T
+    chosen, weights = _sample(rng, lacks, np.ones(len(asked)), most)
+    asked, start = asked[chosen], answerer.calibration
     scan = Scan(answerer.committee, lambda block: answerer.prospects(block, PROSPECTS))
-    ids, shares, features = scan(np.column_stack([anchors, slots]))
-    is_valid = known.contains(
-        np.repeat(anchors, PROSPECTS), np.repeat(slots, PROSPECTS), ids.ravel()
-    )
+    ids, shares, features = scan(asked)
+    proposed = np.column_stack([np.repeat(asked, PROSPECTS, axis=0), ids.ravel()])
+    truth = known.contains(*proposed.T).numpy().reshape(ids.shape) & (ids >= 0)
+    weights = (ids >= 0) * weights[:, None]
 
-    def loss(
-        coefficients: tf.Tensor,
-        shares: tf.Tensor,
-        features: tf.Tensor,
-        truth: tf.Tensor,
-        weights: tf.Tensor,
-    ) -> tf.Tensor:
-        # q is the chance of being in a second batch of facts like the validation facts. No fact is
-        # in both, so the odds of being in the first are q.
-        log_odds = -tf.nn.softplus(-missing_logits(coefficients, shares, features))
-        return tf.reduce_sum(weights * (tf.nn.softplus(log_odds) - truth * log_odds), 1)
+    def missing_loss(coefficients: tf.Tensor, *batch: tf.Tensor) -> tf.Tensor:
+        return tf.reduce_sum(
+            _held_out_loss(missing_logits(coefficients, *batch[:2]), *batch[2:]), 1
+        )
 
-    truth = is_valid.numpy().reshape(ids.shape).astype(np.float32)
-    data = [shares, features, truth, (ids >= 0) * (weights / weights.min())[:, None]]
-    start = answerer.calibration.missing
-    return fit_shrunk(loss, start[0], slots, len(start), data, MS)
+    data = [shares, features, truth, weights]
+    missing = fit_shrunk(missing_loss, start.missing[0], asked[:, 1], len(start.missing), data, MS)
+
+    # Reviews cost a question each, so they are spent where a miss would matter.
+    logits = missing_logits(missing[asked[:, 1]], shares, features).numpy().ravel()
+    chosen, more = _sample(rng, truth.ravel(), weights.ravel() * expit(logits), most // 2)
+    if not len(chosen):
+        return missing, start.review
+
+    def review_loss(coefficients: tf.Tensor, *batch: tf.Tensor) -> tf.Tensor:
+        return _held_out_loss(reviewed_logits(coefficients, *batch[:2]), *batch[2:])
+
+    proposed, weights = proposed[chosen], weights.ravel()[chosen] * more
+    data = [logits[chosen], *answerer.features(turned(proposed)), truth.ravel()[chosen], weights]
+    return missing, fit_shrunk(review_loss, start.review[0], proposed[:, 1], len(missing), data, RS)
+
+
+def _held_out_loss(logits: tf.Tensor, truth: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
+    # σ(logit) is the chance of being in a second batch of facts like the validation facts. No fact
+    # is in both batches, so it is also the odds of being in the first.
+    log_odds = -tf.nn.softplus(-logits)
+    return weights * (tf.nn.softplus(log_odds) - tf.cast(truth, tf.float32) * log_odds)
+
+
+def _sample(
+    rng: np.random.Generator, is_rare: np.ndarray, importance: np.ndarray, size: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Up to about `size` of the rare rows and of the others, and how many rows each stands for."""
+    totals = np.where(is_rare, importance[is_rare].sum(), importance[~is_rare].sum())
+    chance = np.minimum(1, size * importance / np.maximum(totals, 1e-30))
+    chosen = np.flatnonzero(rng.random(len(chance)) < chance)
+    return chosen, 1 / chance[chosen]
 
 
 def _fit_relation(answerer: Answerer, facts: np.ndarray) -> np.ndarray:

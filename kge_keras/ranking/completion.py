@@ -8,12 +8,14 @@ import tensorflow as tf
 from scipy.special import expit, logit
 from tqdm import tqdm
 
-from kge_keras.ranking.answers import Answerer, missing_logits
+from kge_keras.ranking.answers import MAX_RAISE, Answerer, missing_logits, reviewed_logits
 from kge_keras.ranking.scan import Block, Scan
-from kge_keras.slots import triples
+from kge_keras.slots import triples, turned
 
 TRIPLE = ["head", "relation", "tail"]
-FIRST_WIDTH, GROWTH = 32, 8
+FIRST_WIDTH, GROWTH = 32, 8  # prospects taken from a question, and how that grows if need be
+MAX_PROSPECTS = 2**23  # held at once
+REVIEWS_AT_ONCE = 4096
 
 
 def most_probable(
@@ -27,7 +29,9 @@ def most_probable(
 ) -> pd.DataFrame:
     """The exact top k unknown answers, as columns head, relation, tail (ids) and probability.
 
-    A triple that answers two of the questions gets the higher of its two probabilities.
+    Each question proposes its best answers. From the most promising down, these are reviewed by
+    their other question, until no review could lift the rest into the list. A triple that two
+    questions propose gets the higher of its two probabilities.
 
     Args:
         answerer: The model, and the facts never to return.
@@ -50,23 +54,42 @@ def most_probable(
         return [ids, tf.where(ids < 0, -np.inf, logits)]
 
     scan, best = Scan(answerer.committee, reduce), _Best(k, logit(min_probability))
-    width = min(FIRST_WIDTH, num_entities)
-    while len(asked):
-        last = np.empty(len(asked))
-        for places, (ids, logits) in scan.blocks(np.insert(asked, 2, width, axis=1)):
-            last[places] = logits[:, -1]
-            rows, columns = np.nonzero((logits >= best.floor) & (ids >= 0))
-            found = *asked[places[rows]].T, ids[rows, columns]
-            keep = allow(*found)
-            best.add(triples(*found)[keep], logits[rows, columns][keep])
-            bar.update(len(places))
+
+    def search(asked: np.ndarray, width: int) -> None:
+        ids, logits = scan(np.insert(asked, 2, width, axis=1), bar)
+        order = np.argsort(-logits, axis=None, kind="stable")
+        for start in range(0, len(order), REVIEWS_AT_ONCE):
+            places = order[start : start + REVIEWS_AT_ONCE]
+            places = places[logits.flat[places] + MAX_RAISE > best.floor]
+            if not len(places):
+                break
+            found = np.column_stack([asked[places // width], ids.flat[places]])
+            keep = allow(*found.T)
+            if keep.any():
+                best.add(
+                    triples(*found[keep].T),
+                    review(answerer, found[keep], logits.flat[places][keep]),
+                )
         # A question whose last prospect is still in the running may hold more.
-        best.settle()
-        asked = asked[(last > best.floor) & (width < num_entities)]
-        bar.total += len(asked)
-        width = min(width * GROWTH, num_entities)
+        unfinished = asked[(logits[:, -1] + MAX_RAISE > best.floor) & (width < num_entities)]
+        bar.total += len(unfinished)
+        search_all(unfinished, width * GROWTH)
+
+    def search_all(asked: np.ndarray, width: int) -> None:
+        width = min(width, num_entities)
+        step = max(1, MAX_PROSPECTS // width)
+        for start in range(0, len(asked), step):
+            search(asked[start : start + step], width)
+
+    search_all(asked, FIRST_WIDTH)
     table = best.table.reset_index(drop=True)
     return table[TRIPLE].assign(probability=expit(table["logit"].astype(float)))
+
+
+def review(answerer: Answerer, proposed: np.ndarray, logits: np.ndarray) -> np.ndarray:
+    """The final log-odds of rows of (anchor, slot, answer), given their question's own."""
+    (features,) = answerer.features(turned(proposed))
+    return reviewed_logits(answerer.calibration.review[proposed[:, 1]], logits, features).numpy()
 
 
 class _Best:
@@ -74,22 +97,12 @@ class _Best:
 
     def __init__(self, k: int, floor: float) -> None:
         self.k, self.floor = k, floor
-        self._waiting = [(np.empty((0, 3), np.int32), np.empty(0, np.float32))]
-        self.table = pd.DataFrame()
-        self.settle()
+        self.table = pd.DataFrame(np.empty((0, 3), np.int32), columns=TRIPLE).assign(logit=0.0)
 
     def add(self, found: np.ndarray, logits: np.ndarray) -> None:
-        self._waiting.append((found, logits))
-        self._count += len(logits)
-        if self._count >= self.k:
-            self.settle()
-
-    def settle(self) -> None:
-        found, logits = (np.concatenate(part) for part in zip(*self._waiting, strict=True))
-        table = pd.DataFrame(found, columns=TRIPLE).assign(logit=logits)
+        new = pd.DataFrame(found, columns=TRIPLE).assign(logit=logits)[logits >= self.floor]
+        table = pd.concat([self.table, new])
         table = table.sort_values(["logit", *TRIPLE], ascending=[False, True, True, True])
         self.table = table.drop_duplicates(TRIPLE).head(self.k)
-        self._waiting = [(self.table[TRIPLE].to_numpy(), self.table["logit"].to_numpy())]
-        self._count = 0
         if len(self.table) == self.k:
             self.floor = self.table["logit"].iloc[-1]

@@ -48,7 +48,9 @@ def fit_shrunk(
         optimizer.apply(tape.gradient(total, [shared, own]), [shared, own])
 
     examples = tf.data.Dataset.range(count).shuffle(count, seed=0).repeat()
-    columns = [tf.constant(column) for column in (groups, *data)]
+    columns = [
+        tf.cast(c, tf.float32) if c.dtype.kind == "f" else tf.constant(c) for c in (groups, *data)
+    ]
     batches = examples.batch(min(BATCH_SIZE, count), drop_remainder=True).take(steps)
     for batch in batches.map(lambda rows: tuple(tf.gather(c, rows) for c in columns)).prefetch(2):
         step(*batch)

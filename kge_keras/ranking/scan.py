@@ -1,6 +1,6 @@
 """Scores every entity as an answer, for a block of questions at a time."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -58,21 +58,12 @@ class Scan:
     """
 
     def __init__(self, committee: Committee, reduce: Callable) -> None:
-        self.num_entities = committee.num_entities
+        self.committee, self.reduce = committee, reduce
+        self._functions: dict[tuple, Callable] = {}
 
-        @tf.function(autograph=False)
-        def run(questions: tf.Tensor, xla: bool) -> list[tf.Tensor]:
-            anchors, slots, *extras = tf.unstack(questions, axis=-1)
-            block = score_block(committee, anchors, slots[:, 0], xla)
-            return reduce(block, *(tf.reshape(column, [-1]) for column in extras))
-
-        self._run = run
-
-    def blocks(self, questions: np.ndarray) -> Iterator[tuple[np.ndarray, list[np.ndarray]]]:
-        """For rows of (anchor, slot, ...), yield positions in `questions` and their results."""
-        if not len(questions):
-            return
-        most = _block_size(self.num_entities)
+    def __call__(self, questions: np.ndarray, bar: tqdm | None = None) -> list[np.ndarray]:
+        """The results for one or more rows of (anchor, slot, ...), in their order."""
+        most = _block_size(self.committee.num_entities)
         counts = np.unique(questions[:, 1], return_counts=True)[1]
         size = min(
             (2**power for power in range(most.bit_length())),
@@ -81,26 +72,36 @@ class Scan:
         places, real = group(questions[:, 1], size)
         # A group may take as much memory as several questions: TransR projects every entity.
         groups = int(np.clip(most // max(size, GROUP_COST), 1, len(places)))
-        padding = ((0, -len(places) % groups), (0, 0))  # one shape, so one compilation
+        padding = ((0, -len(places) % groups), (0, 0))
         places, real = np.pad(places, padding, "edge"), np.pad(real, padding)
-        questions, xla = questions.astype(np.int32), len(questions) * self.num_entities > XLA_SCORES
+        xla = len(questions) * self.committee.num_entities > XLA_SCORES
+        run = self._function((groups, size) if xla else (None, None), questions.shape[1])
+
+        gathered: list[np.ndarray] = []
         for start in range(0, len(places), groups):
             block, keep = places[start : start + groups], real[start : start + groups].ravel()
-            results = self._run(questions[block], xla)
-            yield block.ravel()[keep], [result.numpy()[keep] for result in results]
-
-    def __call__(self, questions: np.ndarray, bar: tqdm | None = None) -> list[np.ndarray]:
-        """All results, in the order of the questions."""
-        gathered: list[np.ndarray] = []
-        for places, results in self.blocks(questions):
+            results = [result.numpy() for result in run(questions[block].astype(np.int32))]
             gathered = gathered or [
-                np.empty((len(questions), *result.shape[1:]), result.dtype) for result in results
+                np.empty((len(questions), *r.shape[1:]), r.dtype) for r in results
             ]
             for whole, result in zip(gathered, results, strict=True):
-                whole[places] = result
+                whole[block.ravel()[keep]] = result[keep]
             if bar is not None:
-                bar.update(len(places))
+                bar.update(int(keep.sum()))
         return gathered
+
+    def _function(self, shape: tuple, columns: int) -> Callable:
+        """XLA compiles each shape of block anew; without it, one graph serves them all."""
+
+        def run(questions: tf.Tensor) -> list[tf.Tensor]:
+            anchors, slots, *extras = tf.unstack(questions, axis=-1)
+            block = score_block(self.committee, anchors, slots[:, 0], xla=None not in shape)
+            return self.reduce(block, *(tf.reshape(column, [-1]) for column in extras))
+
+        if shape not in self._functions:
+            signature = [tf.TensorSpec([*shape, columns], tf.int32)]
+            self._functions[shape] = tf.function(run, signature, autograph=False)
+        return self._functions[shape]
 
 
 def scan_in_graph(
