@@ -70,6 +70,26 @@ def parser() -> argparse.ArgumentParser:
     add = command("export", "Write a SavedModel as the next version in a folder.", run=True)
     add("--to", metavar="DIR", required=True)
     add("-k", type=_count, default=10, help="answers to each question (default: 10)")
+
+    add = command("serve", "Serve the newest export in a folder over gRPC.", module="serving")
+    add("folder", metavar="DIR", type=_existing, help="holds numbered versions")
+    add("--host", default="127.0.0.1", help="the address to listen on (default: 127.0.0.1)")
+    add("--port", type=int, default=8500, metavar="N", help="0 picks a free one (default: 8500)")
+    add("--model", metavar="NAME", help="the name to serve it under (default: the folder's)")
+
+    add = command("query", "Ask a served model over gRPC.", module="serving")
+    add("--server", metavar="HOST:PORT", default="127.0.0.1:8500", help="default: %(default)s")
+    add("--model", metavar="NAME", required=True)
+    _question(add)
+    add("--file", type=_existing, help="many questions, under a header that names their parts")
+    add("--embed", metavar="ENTITY", action="append", help="show its vector; may be repeated")
+    add("--status", action="store_true", help="show the state of each version")
+    add("--metadata", action="store_true", help="show the signatures")
+    add("--version", type=int, metavar="N", help="of the model (default: the newest)")
+    add("--deadline", type=float, default=30.0, metavar="SECONDS", help="per call (default: 30)")
+    add("--tls", action="store_true", help="encrypt, and check the server's certificate")
+    add("--ca", metavar="FILE", type=_existing, help="trust these certificates; implies --tls")
+    add("--certificate", metavar="FILE", type=_existing, help="the client's key and certificate")
     return root
 
 
