@@ -1,39 +1,45 @@
 """Publishes a SavedModel as the next version in a folder that TF Serving watches."""
 
-import errno
 import shutil
 import uuid
 from pathlib import Path
 
 import tensorflow as tf
+from tensorflow_serving.apis.model_pb2 import ModelSpec
+from tensorflow_serving.apis.prediction_log_pb2 import PredictionLog, PredictLog
 
 from kge_keras.errors import UserError
 from kge_keras.graph import Graph
 from kge_keras.ranking.answers import Answerer
+from kge_keras.serving.protocol import DEFAULT_SIGNATURE, INPUTS, WARM_UP, predict_request
 from kge_keras.serving.signatures import Servable
+from kge_keras.serving.versions import publish
 
 
 def export(answerer: Answerer, graph: Graph, folder: Path, k: int) -> Path:
     """Write `folder/<next version>/`, which appears whole or not at all, and return it."""
-    servable = Servable(answerer, graph, k)
     draft = folder / f".partial-{uuid.uuid4().hex}"  # not a number, so the server passes it over
     try:
         draft.mkdir(parents=True)
+        servable = Servable(answerer, graph, k)
         options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
         tf.saved_model.save(servable, str(draft), servable.signatures(), options)
-        return _publish(draft, folder)
+        _write_warm_up(graph, draft / WARM_UP)
+        return publish(draft)
     except (OSError, tf.errors.OpError) as error:
         raise UserError(f"Cannot export to {folder}: {error}") from error
     finally:
         shutil.rmtree(draft, ignore_errors=True)
 
 
-def _publish(draft: Path, folder: Path) -> Path:
-    while True:
-        versions = [int(path.name) for path in folder.iterdir() if path.name.isdecimal()]
-        try:
-            return draft.rename(folder / str(max(versions, default=0) + 1))
-        except OSError as error:
-            # Another export took that number first.
-            if error.errno not in (errno.EEXIST, errno.ENOTEMPTY):
-                raise
+def _write_warm_up(graph: Graph, path: Path) -> None:
+    """A request for each signature, since a session optimises its graph on the first one."""
+    path.parent.mkdir()
+    with tf.io.TFRecordWriter(str(path)) as writer:
+        for signature, names in {**INPUTS, DEFAULT_SIGNATURE: INPUTS["predict_tails"]}.items():
+            columns = {
+                name: (graph.relations if name == "relation" else graph.entities).labels[:1]
+                for name in names
+            }
+            request = predict_request(ModelSpec(signature_name=signature), columns)
+            writer.write(PredictionLog(predict_log=PredictLog(request=request)).SerializeToString())

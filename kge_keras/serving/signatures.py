@@ -1,11 +1,16 @@
 """The exported model: labels in, labels out, one row for each question."""
 
+import unicodedata
+
 import numpy as np
 import tensorflow as tf
 
 from kge_keras.graph import Graph, Vocabulary
+from kge_keras.members import Embedding
 from kge_keras.ranking.answers import Answerer
 from kge_keras.ranking.scan import scan_in_graph
+from kge_keras.serving.frozen import freeze, read_in_place
+from kge_keras.serving.protocol import DEFAULT_SIGNATURE, INPUTS
 from kge_keras.slots import HEAD, TAIL
 
 Outputs = dict[str, tf.Tensor]
@@ -16,109 +21,111 @@ class Labels(tf.Module):
 
     def __init__(self, vocabulary: Vocabulary) -> None:
         super().__init__()
-        texts = np.array(
-            list(dict.fromkeys([*vocabulary.labels, *vocabulary.names.values()])), object
-        )
+        spellings = [*vocabulary.labels, *vocabulary.names.values()]
+        # A graph cannot join an accent to its letter, so the table holds both forms.
+        spellings += [unicodedata.normalize("NFD", text) for text in spellings]
+        texts = np.array(list(dict.fromkeys(spellings)), object)
         self.ids = tf.lookup.experimental.MutableHashTable(tf.string, tf.int64, -1)
         self.ids.insert(texts, vocabulary.ids(texts).astype(np.int64))
+        shown = {"label": vocabulary.labels}
+        if vocabulary.names:
+            shown["name"] = vocabulary.display(np.arange(len(vocabulary)))
         # The last text is what id −1 shows.
-        self.labels = tf.Variable(np.append(vocabulary.labels, ""))
-        self.names = tf.Variable(np.append(vocabulary.display(np.arange(len(vocabulary))), ""))
+        self.shown = {kind: tf.Variable(np.append(own, "")) for kind, own in shown.items()}
 
-    def texts(self, ids: tf.Tensor) -> Outputs:
-        places = ids % self.labels.shape[0]
-        return {"labels": tf.gather(self.labels, places), "names": tf.gather(self.names, places)}
+    def texts(self, ids: tf.Tensor, key: str) -> Outputs:
+        """Labels and any display names, under `key` with "label" or "name" filled in."""
+        return {
+            key.format(kind): tf.gather(own, ids % own.shape[0]) for kind, own in self.shown.items()
+        }
 
 
 class Servable(tf.Module):
-    """Tracks the model's variables and nothing else of Keras, so no optimizer is saved."""
+    """Tracks the model's variables and nothing else of Keras, so no optimizer is saved.
+
+    The methods named in `INPUTS` work on ids, and `signatures` wraps them in labels.
+    """
 
     def __init__(self, answerer: Answerer, graph: Graph, k: int) -> None:
         super().__init__()
-        self.tables = [w.value for w in (*answerer.committee.weights, *answerer.known.weights)]
         self.entities, self.relations = Labels(graph.entities), Labels(graph.relations)
+        # Inside a plain object, where TensorFlow's tracking does not look.
+        self._ranker = Answerer(freeze(answerer.committee), answerer.known, answerer.calibration)
         self._answerer, self._k = answerer, k
+        self.tables = [w.value for w in (*self._ranker.committee.weights, *answerer.known.weights)]
 
     def signatures(self) -> dict[str, tf.types.experimental.ConcreteFunction]:
-        inputs = {
-            self.predict_tails: ("head", "relation"),
-            self.predict_heads: ("relation", "tail"),
-            self.predict_relations: ("head", "tail"),
-            self.score_triples: ("head", "relation", "tail"),
-            self.embed: ("entity",),
-        }
-        concrete = {
-            method.__name__: tf.function(method, autograph=False).get_concrete_function(
-                *(tf.TensorSpec([None], tf.string, name) for name in names)
-            )
-            for method, names in inputs.items()
-        }
-        return {**concrete, "serving_default": concrete["predict_tails"]}
+        concrete = {name: self._signature(name) for name in INPUTS}
+        return {**concrete, DEFAULT_SIGNATURE: concrete["predict_tails"]}
 
     def predict_tails(self, head: tf.Tensor, relation: tf.Tensor) -> Outputs:
-        (heads, relations), error = self._ids(head=head, relation=relation)
-        return self._top_entities(heads, 2 * relations + TAIL, error)
+        return self._top_entities(head, 2 * relation + TAIL)
 
     def predict_heads(self, relation: tf.Tensor, tail: tf.Tensor) -> Outputs:
-        (relations, tails), error = self._ids(relation=relation, tail=tail)
-        return self._top_entities(tails, 2 * relations + HEAD, error)
+        return self._top_entities(tail, 2 * relation + HEAD)
 
     def predict_relations(self, head: tf.Tensor, tail: tf.Tensor) -> Outputs:
-        (heads, tails), error = self._ids(head=head, tail=tail)
-        ids, probabilities = self._answerer.top_relations(heads, tails, self._k)
-        return _marked({**self.relations.texts(ids), "probabilities": probabilities}, error)
+        return self._answers(self.relations, *self._answerer.top_relations(head, tail, self._k))
 
     def score_triples(self, head: tf.Tensor, relation: tf.Tensor, tail: tf.Tensor) -> Outputs:
-        (heads, relations, tails), error = self._ids(head=head, relation=relation, tail=tail)
-        committee = self._answerer.committee
+        committee = self._ranker.committee
         features, votes = scan_in_graph(
             committee,
-            self._answerer.evidence,
+            self._ranker.evidence,
             [tf.float32, tf.float32],
-            tf.concat([heads, tails], 0),
-            tf.concat([2 * relations + TAIL, 2 * relations + HEAD], 0),
-            tf.concat([tails, heads], 0),
+            tf.concat([head, tail], 0),
+            tf.concat([2 * relation + TAIL, 2 * relation + HEAD], 0),
+            tf.concat([tail, head], 0),
         )
-        outputs = self._answerer.judge(tf.stack([heads, relations, tails], 1), features, votes)
+        outputs = self._ranker.judge(tf.stack([head, relation, tail], 1), features, votes)
         votes = tf.unstack(outputs.pop("votes"), len(committee.members), axis=1)
-        outputs |= {f"vote_{m.name}": v for m, v in zip(committee.members, votes, strict=True)}
-        return _marked(outputs, error)
+        return outputs | {
+            f"vote_{member.name}": vote
+            for member, vote in zip(committee.members, votes, strict=True)
+        }
 
     def embed(self, entity: tf.Tensor) -> Outputs:
-        (entities,), error = self._ids(entity=entity)
-        return _marked({"embedding": self._answerer.embed(entities)}, error)
+        return {"embedding": self._answerer.embed(entity)}
 
-    def _top_entities(self, anchors: tf.Tensor, slots: tf.Tensor, error: tf.Tensor) -> Outputs:
-        ids, probabilities = scan_in_graph(
-            self._answerer.committee,
-            lambda block: self._answerer.top(block, self._k),
+    def _top_entities(self, anchors: tf.Tensor, slots: tf.Tensor) -> Outputs:
+        found = scan_in_graph(
+            self._ranker.committee,
+            lambda block: self._ranker.top(block, self._k),
             [tf.int32, tf.float32],
             anchors,
             slots,
         )
+        return self._answers(self.entities, *found)
+
+    def _answers(self, labels: Labels, ids: tf.Tensor, probabilities: tf.Tensor) -> Outputs:
         ids, probabilities = (tf.ensure_shape(t, [None, self._k]) for t in (ids, probabilities))
-        return _marked({**self.entities.texts(ids), "probabilities": probabilities}, error)
+        return {**labels.texts(ids, "{}s"), "probabilities": probabilities}
 
-    def _ids(self, **columns: tf.Tensor) -> tuple[list[tf.Tensor], tf.Tensor]:
-        """Ids, with 0 for unknown labels and for an empty batch, and each row's error or ""."""
-        count = tf.size(next(iter(columns.values())))
-        error, ids = tf.fill([count], ""), []
-        for name, labels in columns.items():
-            table = self.relations if name == "relation" else self.entities
-            # Reshaping refuses inputs of unequal length, which would otherwise broadcast.
-            found = tf.reshape(table.ids.lookup(tf.strings.strip(labels)), [count])
-            error = tf.where((found < 0) & (error == ""), f"unknown {name}", error)
-            ids.append(
-                tf.pad(tf.cast(tf.maximum(found, 0), tf.int32), [[0, tf.maximum(1 - count, 0)]])
-            )
-        return ids, error
+    def _signature(self, name: str) -> tf.types.experimental.ConcreteFunction:
+        members = [m for m in self._answerer.committee.members if isinstance(m, Embedding)]
+        large = [member.entities for member in members] + self._answerer.known.weights
+
+        def answer(**columns: tf.Tensor) -> Outputs:
+            count = tf.size(columns[INPUTS[name][0]])
+            error, ids, asked = tf.fill([count], ""), {}, {}
+            for part in INPUTS[name]:
+                labels = self.relations if part == "relation" else self.entities
+                # Reshaping refuses inputs of unequal length, which would otherwise broadcast.
+                found = tf.reshape(labels.ids.lookup(tf.strings.strip(columns[part])), [count])
+                error = tf.where((found < 0) & (error == ""), f"unknown {part}", error)
+                asked |= labels.texts(found, part + "_{}")
+                # Id 0 stands in for an unknown label, and fills an empty batch.
+                found = tf.cast(tf.maximum(found, 0), tf.int32)
+                ids[part] = tf.pad(found, [[0, tf.maximum(1 - count, 0)]])
+            with read_in_place(large):
+                outputs = getattr(self, name)(**ids)
+            answers = {key: _blanked(rows[:count], error) for key, rows in outputs.items()}
+            return {**answers, **asked, "error": error}
+
+        specs = {part: tf.TensorSpec([None], tf.string, part) for part in INPUTS[name]}
+        return tf.function(answer, autograph=False).get_concrete_function(**specs)
 
 
-def _marked(outputs: Outputs, error: tf.Tensor) -> Outputs:
-    """Blank the rows that have an error."""
-
-    def blanked(rows: tf.Tensor) -> tf.Tensor:
-        is_fine = (error == "")[(..., *[None] * (rows.shape.rank - 1))]
-        return tf.where(is_fine, rows[: tf.size(error)], tf.zeros([], rows.dtype))
-
-    return {**{name: blanked(rows) for name, rows in outputs.items()}, "error": error}
+def _blanked(rows: tf.Tensor, error: tf.Tensor) -> tf.Tensor:
+    is_fine = (error == "")[(..., *[None] * (rows.shape.rank - 1))]
+    return tf.where(is_fine, rows, tf.zeros([], rows.dtype))

@@ -1,0 +1,86 @@
+"""The commands that start a server and ask it."""
+
+import os
+import shutil
+import signal
+import sys
+from argparse import Namespace
+from contextlib import suppress
+from pathlib import Path
+
+import pandas as pd
+
+from kge_keras.cli import printing
+from kge_keras.cli.quiet import import_tensorflow
+from kge_keras.errors import UserError
+from kge_keras.serving import stock
+from kge_keras.serving.questions import PARTS, read_questions
+from kge_keras.serving.versions import require_versions
+
+
+def serve(args: Namespace) -> None:
+    folder = Path(os.path.abspath(args.folder))  # not resolved, so a link keeps its own name
+    require_versions(folder)
+    name = args.model or folder.name
+
+    def ready(address: str) -> None:
+        print(f"Serving {name} at {address}", flush=True)
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with suppress(KeyboardInterrupt):  # the usual way to stop a server
+        if program := shutil.which(stock.PROGRAM):
+            _say(f"Starting {program}.")
+            stock.serve(folder, name, args.host, args.port, ready)
+        else:
+            _say(f"{stock.PROGRAM} is not on the PATH, so this is the preview server (gRPC only).")
+            _import_quietly()
+            from kge_keras.serving import preview
+
+            preview.serve(folder, name, args.host, args.port, ready, _say)
+
+
+def query(args: Namespace) -> None:
+    given = {part: label for part in PARTS if (label := getattr(args, part)) is not None}
+    tasks = [given, args.file, args.embed, args.status, args.metadata]
+    if sum(map(bool, tasks)) != 1 or len(given) == 1:
+        raise UserError(
+            "Give two or three of --head, --relation and --tail, or else one of --file, --embed, "
+            "--status and --metadata."
+        )
+    questions = read_questions(args.file) if args.file else pd.DataFrame([given])
+    _import_quietly()
+    from kge_keras.serving.client import Client
+
+    options = {
+        key: getattr(args, key) for key in ("version", "deadline", "tls", "ca", "certificate")
+    }
+    with Client(args.server, args.model, **options) as client:
+        if args.status or args.metadata:
+            table = client.status() if args.status else client.metadata()
+        elif args.embed:
+            table = client.embed(args.embed).reset_index()
+        elif len(given) == 2:
+            table = client.predict(**given, k=args.k)
+        elif (questions != "").all(axis=None):
+            table = client.score(questions)
+        else:
+            table = client.predict_many(questions, args.k)
+    if len(given) == 3 and (error := table["error"][0]):
+        raise UserError(f"{error.capitalize()}: {tuple(given.values())}.")
+    for note in (*questions.attrs.get("notes", ()), *table.attrs.get("notes", ())):
+        _say(note)
+    if args.file and (failed := (table["error"] != "").sum()):
+        _say(f"{failed:,} of the rows have no answer; see the error column.")
+    if args.file or args.embed:
+        printing.emit(table, None, args.json)
+    else:
+        printing.show(table, args.json)
+
+
+def _import_quietly() -> None:
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # its errors reach the user as messages
+    import_tensorflow()
+
+
+def _say(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)

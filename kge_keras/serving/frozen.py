@@ -1,0 +1,56 @@
+"""Spares each request the work that weights which no longer change allow to be done once."""
+
+import keras
+import tensorflow as tf
+
+from kge_keras.committee import Committee
+from kge_keras.members import Distance, Member
+from kge_keras.members.base import dots
+
+
+class Frozen(Member):
+    """Ranks as `member` does, but looks the candidates' own terms up instead of computing them."""
+
+    def __init__(self, member: Distance, terms: tf.Tensor) -> None:
+        super().__init__(member.num_entities, member.num_relations, name=member.name)
+        self.member = member
+        self.terms = self.add_weight(terms.shape, "zeros", trainable=False, name="terms")
+        self.terms.assign(terms)
+
+    def score_all(self, anchors: tf.Tensor, slots: tf.Tensor) -> tf.Tensor:
+        member = self.member
+        query, _ = member._ask_either_side(anchors, slots)
+        rows = (slots if member.reciprocal else slots // 2) % self.terms.shape[0]
+        term = tf.gather(self.terms.value, rows)[:, None]
+        return dots(query.vector, _everyone(member)) + query.offset[..., None] + term
+
+
+def freeze(committee: Committee) -> Committee:
+    """A committee for ranking only, which shares its tables with `committee`."""
+    frozen = Committee([_frozen(m) if isinstance(m, Distance) else m for m in committee.members])
+    frozen.say.assign(committee.say)
+    return frozen
+
+
+def read_in_place(weights: list[keras.Variable]) -> keras.StatelessScope:
+    """A scope in which `weights` are tensors.
+
+    Once rows have been gathered from a variable, TensorFlow copies all of it at every read.
+    Gathering from a tensor has no such effect.
+    """
+    return keras.StatelessScope([(w, tf.convert_to_tensor(w.value)) for w in weights])
+
+
+def _frozen(member: Distance) -> Member:
+    everyone, relations = _everyone(member), tf.convert_to_tensor(member.relations.value)
+    terms = member.candidate_term(everyone, relations[:2])
+    if len(terms) == 1:  # the same for every relation
+        return Frozen(member, terms)
+    if len(relations) * member.num_entities > member.count_params():  # more than the member itself
+        return member
+    rows = [member.candidate_term(everyone, relation[None]) for relation in relations]
+    return Frozen(member, tf.concat(rows, 0))
+
+
+def _everyone(member: Distance) -> tf.Tensor:
+    return member.vectors(tf.convert_to_tensor(member.entities.value))[None]
