@@ -24,11 +24,14 @@ from kge_keras.run.run import Run, load
 from kge_keras.tables import write_table
 from kge_keras.training.optimizers import LazyAdam, RowAdagrad
 from kge_keras.training.sampling import corrupted_batches
+from kge_keras.tuning.hypermodel import CommitteeHyperModel
+from kge_keras.tuning.search import tune
 
 __all__ = [
     "RESCAL",
     "Bilinear",
     "Committee",
+    "CommitteeHyperModel",
     "CommitteeLikelihood",
     "ComplEx",
     "DistMult",
@@ -54,5 +57,6 @@ __all__ = [
     "load",
     "load_graph",
     "train",
+    "tune",
     "write_table",
 ]

@@ -116,27 +116,48 @@ class Committee(keras.Model):
         super().compile(optimizer=optimizer, loss=loss, **kwargs)
         self.relation_loss = relation_loss
 
-    def fit(self, *args: Any, shuffle: bool = False, **kwargs: Any) -> keras.callbacks.History:
-        """As `keras.Model.fit`, on the data set from `corrupted_batches`, which shuffles itself."""
-        return super().fit(*args, shuffle=shuffle, **kwargs)
+    def fit(self, x: Any = None, *args: Any, **kwargs: Any) -> keras.callbacks.History:
+        """As `keras.Model.fit`, on the data set from `corrupted_batches`, which shuffles itself.
+
+        Under a `MirroredStrategy`, each replica takes a whole batch.
+        """
+        strategy, batches = self.distribute_strategy, x
+        if strategy.num_replicas_in_sync > 1 and isinstance(x, tf.data.Dataset):
+            # Keras would cut each batch up, and its pool of negatives with it.
+            steps = max(1, len(x) // strategy.num_replicas_in_sync)
+            kwargs.setdefault("steps_per_epoch", steps)
+            x = strategy.distribute_datasets_from_function(lambda _: batches.repeat())
+        return super().fit(x, *args, **{"shuffle": False, **kwargs})
 
     @property
     def metrics(self) -> list[keras.metrics.Metric]:
         return [self.loss_mean]
 
     def train_step(self, batch: Batch) -> dict[str, tf.Tensor]:
-        with tf.GradientTape() as tape:
-            loss = self.batch_loss(batch)
-        weights = self.trainable_weights
-        self.optimizer.apply(tape.gradient(loss, weights), weights)
-        return {"loss": self.loss_mean.result()}
+        gradients = self._gradients
+        if self.distribute_strategy.num_replicas_in_sync > 1:
+            # The exchange between replicas cannot be compiled, but all that comes before it can.
+            gradients = tf.function(gradients, jit_compile=True, autograph=False)
+        losses, rows = gradients(batch)
+        self.optimizer.apply(rows, self.trainable_weights)
+        return self._report(losses, batch)
 
     def test_step(self, batch: Batch) -> dict[str, tf.Tensor]:
-        self.batch_loss(batch)
+        return self._report(self.fact_losses(batch), batch)
+
+    def _gradients(self, batch: Batch) -> tuple[tf.Tensor, list[tf.IndexedSlices]]:
+        with tf.GradientTape() as tape:
+            losses = self.fact_losses(batch)
+            mean = tf.reduce_mean(losses * batch["weights"])
+            share = mean / self.distribute_strategy.num_replicas_in_sync
+        return losses, tape.gradient(share, self.trainable_weights)
+
+    def _report(self, losses: tf.Tensor, batch: Batch) -> dict[str, tf.Tensor]:
+        self.loss_mean.update_state(losses, sample_weight=batch["weights"])
         return {"loss": self.loss_mean.result()}
 
-    def batch_loss(self, batch: Batch) -> tf.Tensor:
-        """The batch's loss per fact, which is also added to the running mean."""
+    def fact_losses(self, batch: Batch) -> tf.Tensor:
+        """The loss of each fact in the batch: [groups, size]."""
         if not isinstance(batch, dict):
             raise ValueError("A committee trains on the data set that `corrupted_batches` returns.")
         # A member that reads the training facts would see the answers, so it sits this out.
@@ -156,10 +177,7 @@ class Committee(keras.Model):
             for positive, negatives in pairs:
                 negatives = tf.where(is_answer, IGNORED, negatives * sharpness + correction)
                 losses += self.loss.call(positive * sharpness, negatives) / 2
-        weights = batch["weights"]
-        self.loss_mean.update_state(losses, sample_weight=weights)
-        size = tf.size(weights) * self.distribute_strategy.num_replicas_in_sync
-        return tf.reduce_sum(losses * weights) / tf.cast(size, tf.float32)
+        return losses
 
     def _scores(self, member: Embedding, batch: Batch) -> Scores:
         heads, tails, pools = _gather_once(

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+import filelock
 import numpy as np
 
 from kge_keras.errors import UserError
@@ -35,6 +36,20 @@ def reading(path: Path) -> Iterator[Path]:
         yield path
     except (OSError, ValueError, EOFError, KeyError, TypeError, zipfile.BadZipFile) as error:
         raise UserError(f"{path} is missing, cut short or damaged ({error}).") from error
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Make a folder if need be, and keep other processes out of it. A dead one holds no lock."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock = filelock.FileLock(folder / ".lock").acquire(blocking=False)
+    except filelock.Timeout:
+        raise UserError(f"Another process is writing to {folder}.") from None
+    except OSError as error:
+        raise UserError(f"Cannot write {folder}: {error.strerror}.") from error
+    with lock:
+        yield
 
 
 def save_text(path: Path, text: str) -> None:

@@ -34,6 +34,18 @@ def parser() -> argparse.ArgumentParser:
     add("--out", metavar="RUN", help="the run folder (default: runs/NAME-N)")
     add("--export-dir", metavar="DIR", help="gets the SavedModel (default: saved_models/NAME)")
     add("--resume", action="store_true", help="continue an unfinished run")
+    add("--from", dest="start_from", metavar="RUN", type=_existing, help="update a finished run")
+
+    add = command("tune", "Search for a better recipe, and write it as DIR/best.toml.")
+    add("--data", help=f"{DATA} (default: a sample of countries and cities)")
+    _reading(add)
+    _recipe(add)
+    add("--out", metavar="DIR", required=True, help="the search's folder; an old search goes on")
+    add("--trials", type=_count, metavar="N", help="stop after so many (default: 20)")
+    add("--minutes", type=float, metavar="M", help="start no trial after so long")
+    add("--method", choices=("hyperband", "bayesian", "random"), default="bayesian")
+    add("--space", metavar="FILE", type=_existing, help="a search space in place of the shipped one")
+    add("--workers", type=_count, default=1, metavar="N", help="trials run at once (default: 1)")
 
     add = command("evaluate", "Measure a run on its test facts.", run=True)
     _json(add)
@@ -101,7 +113,7 @@ def _reading(add: Any) -> None:
 
 
 def _recipe(add: Any) -> None:
-    add("--recipe", default="default", help="default, paper or a TOML file")
+    add("--recipe", help="default, paper or a TOML file")
     add(
         "--set",
         type=_setting,

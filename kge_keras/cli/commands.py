@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import kge_keras
 from kge_keras.cli import printing
 from kge_keras.cli.quiet import import_tensorflow
+from kge_keras.errors import UserError
 from kge_keras.graph import Graph, describe, load_graph
 from kge_keras.recipes import Recipe, load_recipe
 from kge_keras.run.folder import RunFolder
@@ -23,18 +24,39 @@ def inspect(args: Namespace) -> None:
 
 
 def train(args: Namespace) -> None:
+    if args.start_from:
+        if args.data is None:
+            raise UserError("An update needs the graph as it now stands: give --data.")
+        RunFolder(args.start_from).require_finished()
+        args.recipe = args.recipe or RunFolder(args.start_from).config
     recipe = _recipe(args)
     graph = _graph(args, recipe.seed)
     import_tensorflow()
     run = kge_keras.train(
-        graph, recipe, out=args.out, export_dir=args.export_dir, resume=args.resume
+        graph,
+        recipe,
+        out=args.out,
+        export_dir=args.export_dir,
+        resume=args.resume,
+        start_from=args.start_from,
     )
+    if run is None:  # only the chief reports
+        return
     print(f"\n{printing.metrics(run.metrics)}\n\n{printing.completions(run.completions)}\n")
     print(f"Run:         {run.path}")
     print(f"Report:      {run.folder.report}")
     print(f"Full list:   {run.folder.completions}")
     print(f"SavedModel:  {run.exported}")
     print(f"TensorBoard: tensorboard --logdir {run.folder.logs}")
+
+
+def tune(args: Namespace) -> None:
+    recipe = _recipe(args)
+    graph = _graph(args, recipe.seed)
+    import_tensorflow()
+    options = ("trials", "minutes", "method", "space", "workers")
+    result = kge_keras.tune(graph, args.out, recipe, **{key: getattr(args, key) for key in options})
+    print(printing.search(result))
 
 
 def evaluate(args: Namespace) -> None:
@@ -69,7 +91,7 @@ def complete(args: Namespace) -> None:
         rejected=args.rejected,
         all_pairs=args.all_pairs,
     )
-    for note in table.attrs.get("notes", ()):
+    for note in table.attrs["notes"]:
         print(note, file=sys.stderr)
     printing.emit(table, args.out, args.json)
 
@@ -88,7 +110,7 @@ def export(args: Namespace) -> None:
 
 def _recipe(args: Namespace) -> Recipe:
     seed = {} if args.seed is None else {"seed": args.seed}
-    return load_recipe(args.recipe, dict(args.set) | seed)
+    return load_recipe(args.recipe or "default", dict(args.set) | seed)
 
 
 def _graph(args: Namespace, seed: int) -> Graph:

@@ -2,12 +2,15 @@
 
 import sys
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 from tabulate import tabulate
 
 from kge_keras.tables import write_table, write_tsv
+
+if TYPE_CHECKING:
+    from kge_keras.tuning.search import SearchResult
 
 SHOWN_COMPLETIONS, SHOWN_RELATIONS = 15, 30
 
@@ -77,6 +80,21 @@ def completions(table: pd.DataFrame) -> str:
     title = f"Most probable missing facts{_sample(table.attrs['share'])}"
     rest = "\n`kge-keras complete` searches the whole graph." * (table.attrs["share"] < 1)
     return f"{title}\n{_aligned(shown.head(SHOWN_COMPLETIONS))}{rest}"
+
+
+def search(result: "SearchResult") -> str:
+    best = (
+        result.trials.head(10)
+        .set_index("trial")
+        .T.map(lambda v: f"{v:.4g}" if isinstance(v, float) else v)
+    )
+    verdict = "the best trial" if result.best_mrr > result.base_mrr else "the starting recipe"
+    return (
+        f"The best trials\n{_aligned(best.iloc[:, :5].reset_index(names='trial'))}\n\n"
+        f"Validation MRR at the full budget: {result.base_mrr:.4f} for the starting recipe, "
+        f"{result.best_mrr:.4f} for the best trial.\n"
+        f"{result.path} holds {verdict}. Use it with: train --recipe {result.path}"
+    )
 
 
 def _sample(share: float) -> str:

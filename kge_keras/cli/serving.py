@@ -5,7 +5,8 @@ import shutil
 import signal
 import sys
 from argparse import Namespace
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pandas as pd
@@ -26,8 +27,7 @@ def serve(args: Namespace) -> None:
     def ready(address: str) -> None:
         print(f"Serving {name} at {address}", flush=True)
 
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with suppress(KeyboardInterrupt):  # the usual way to stop a server
+    with _until_stopped():
         if program := shutil.which(stock.PROGRAM):
             _say(f"Starting {program}.")
             stock.serve(folder, name, args.host, args.port, ready)
@@ -66,7 +66,7 @@ def query(args: Namespace) -> None:
         else:
             table = client.predict_many(questions, args.k)
     if len(given) == 3 and (error := table["error"][0]):
-        raise UserError(f"{error.capitalize()}: {tuple(given.values())}.")
+        raise UserError(f"{error.capitalize()} {given[error.split()[-1]]!r}.")
     for note in (*questions.attrs.get("notes", ()), *table.attrs.get("notes", ())):
         _say(note)
     if args.file and (failed := (table["error"] != "").sum()):
@@ -75,6 +75,17 @@ def query(args: Namespace) -> None:
         printing.emit(table, None, args.json)
     else:
         printing.show(table, args.json)
+
+
+@contextmanager
+def _until_stopped() -> Iterator[None]:
+    """Ctrl-C and SIGTERM are the usual ways to stop a server, so they end it in good order."""
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with suppress(KeyboardInterrupt):
+            yield
+    finally:
+        signal.signal(signal.SIGTERM, previous)
 
 
 def _import_quietly() -> None:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from kge_keras.graph.graph import Graph, no_facts
-from kge_keras.graph.splits import distinct, fact_keys, held_out_size, hold_out
+from kge_keras.graph.splits import distinct, held_out_size, hold_out, is_among
 from kge_keras.graph.vocabulary import Vocabulary
 
 TYPE_RELATIONS = ("http://www.w3.org/1999/02/22-rdf-syntax-ns#type", "rdf:type")
@@ -29,7 +29,7 @@ def encode(name: str, splits: Mapping[str, pd.DataFrame], notes: list[str]) -> G
             place = f" from {split}" if len(splits) > 1 else ""
             notes.append(f"Duplicate facts dropped{place}: {repeats:,}.")
         for earlier, known in kept.items():
-            shared = np.isin(fact_keys(facts, *sizes), fact_keys(known, *sizes), assume_unique=True)
+            shared = is_among(facts, known, *sizes)
             if shared.any():
                 notes.append(f"Facts dropped from {split}, being in {earlier}: {shared.sum():,}.")
             facts = facts[~shared]

@@ -1,7 +1,7 @@
 """A knowledge graph as integer arrays, and its form on disk."""
 
+import hashlib
 import json
-import zipfile
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -10,9 +10,10 @@ import numpy as np
 
 from kge_keras.errors import UserError
 from kge_keras.graph.vocabulary import Vocabulary
+from kge_keras.storage import reading, replacing, save_text
 
 LABELS_FILE, FACTS_FILE = "graph.json", "facts.npz"
-ARRAYS = ("train", "valid", "test", "valid_negatives", "test_negatives", "concepts")
+ARRAYS = ("train", "valid", "test", "valid_negatives", "test_negatives", "concepts", "retracted")
 
 
 def no_facts() -> np.ndarray:
@@ -25,6 +26,7 @@ class Graph:
 
     Labels that occur in `train` have the lowest ids. `concepts` holds rows of (entity id, index
     into `concept_labels`). `split_by_seed` is true when the user gave no split of their own.
+    `retracted` facts were in the graph of an earlier run that this one updates.
     `notes` tell the user what was skipped, dropped or assumed in reading.
     """
 
@@ -38,6 +40,7 @@ class Graph:
     test_negatives: np.ndarray = field(default_factory=no_facts)
     concepts: np.ndarray = field(default_factory=lambda: np.empty((0, 2), np.int32))
     concept_labels: tuple[str, ...] = ()
+    retracted: np.ndarray = field(default_factory=no_facts)
     split_by_seed: bool = False
     notes: tuple[str, ...] = ()
 
@@ -62,10 +65,15 @@ class Graph:
         """The validation facts whose entities occur in `train`. Only these are fitted on."""
         return self.valid[self.valid[:, ::2].max(axis=1) < self.num_trained_entities]
 
+    def digests(self) -> dict[str, str]:
+        """A fingerprint of each part that training depends on."""
+        parts = {f"{name} data": getattr(self, name).tobytes() for name in ARRAYS}
+        parts["labels"] = json.dumps([*self.entities.labels, *self.relations.labels]).encode()
+        return {name: hashlib.sha256(content).hexdigest() for name, content in parts.items()}
+
     def save(self, folder: str | Path) -> None:
         """Write `graph.json` and `facts.npz` into `folder`."""
         folder = Path(folder)
-        folder.mkdir(parents=True, exist_ok=True)
         text = {
             "name": self.name,
             "split_by_seed": self.split_by_seed,
@@ -74,17 +82,17 @@ class Graph:
             "entity": {"labels": self.entities.labels.tolist(), "names": self.entities.names},
             "relation": {"labels": self.relations.labels.tolist(), "names": self.relations.names},
         }
-        (folder / LABELS_FILE).write_text(json.dumps(text), encoding="ascii")
-        np.savez(folder / FACTS_FILE, **{name: getattr(self, name) for name in ARRAYS})
+        save_text(folder / LABELS_FILE, json.dumps(text))
+        with replacing(folder / FACTS_FILE) as draft:
+            np.savez(draft, **{name: getattr(self, name) for name in ARRAYS})
 
     @classmethod
     def load(cls, folder: str | Path) -> "Graph":
         """Read what `save` wrote."""
         path = Path(folder) / FACTS_FILE
-        try:
-            with path.open("rb") as file, np.load(file, allow_pickle=False) as stored:
-                arrays = {name: stored[name] for name in ARRAYS}
-            path = path.with_name(LABELS_FILE)
+        with reading(path), path.open("rb") as file, np.load(file, allow_pickle=False) as stored:
+            arrays = {name: stored[name] for name in ARRAYS}
+        with reading(path.with_name(LABELS_FILE)) as path:
             text = json.loads(path.read_bytes())
             graph = cls(
                 name=text["name"],
@@ -95,8 +103,6 @@ class Graph:
                 notes=tuple(text["notes"]),
                 **arrays,
             )
-        except (OSError, ValueError, EOFError, KeyError, TypeError, zipfile.BadZipFile) as error:
-            raise UserError(f"{path} is missing, cut short or damaged ({error}).") from error
         sizes = len(graph.entities), len(graph.relations), len(graph.entities)
         if (graph.facts >= sizes).any():
             raise UserError(f"{path} and {FACTS_FILE} beside it come from different graphs.")

@@ -18,6 +18,11 @@ def fact_keys(facts: np.ndarray, num_entities: int, num_relations: int) -> np.nd
     return np.ravel_multi_index(tuple(facts.T), (num_entities, num_relations, num_entities))
 
 
+def is_among(facts: np.ndarray, others: np.ndarray, *sizes: int) -> np.ndarray:
+    """Whether each fact is one of `others`. `sizes` are the numbers of entities and relations."""
+    return np.isin(fact_keys(facts, *sizes), fact_keys(others, *sizes))
+
+
 def distinct(facts: np.ndarray, num_entities: int, num_relations: int) -> np.ndarray:
     """The facts sorted, each once."""
     keys = np.sort(fact_keys(facts, num_entities, num_relations))
@@ -30,7 +35,9 @@ def held_out_size(num_facts: int) -> int:
     return min(int(num_facts * HELD_OUT_SHARE), MAX_HELD_OUT)
 
 
-def hold_out(facts: np.ndarray, parts: int, seed: int, pinned: np.ndarray) -> list[np.ndarray]:
+def hold_out(
+    facts: np.ndarray, parts: int, seed: int, pinned: np.ndarray, size: int | None = None
+) -> list[np.ndarray]:
     """Split `facts` into those that stay and `parts` equal held-out sets, each in its old order.
 
     The facts marked in `pinned` stay, and so does one fact of every entity and relation.
@@ -46,7 +53,7 @@ def hold_out(facts: np.ndarray, parts: int, seed: int, pinned: np.ndarray) -> li
         stays[first_turn] = True
     # The last free turns are the closest to a uniform sample: few of them had to stay.
     free = np.flatnonzero(~stays[:count])[::-1]
-    size = min(held_out_size(count), len(free) // parts)
+    size = min(held_out_size(count) if size is None else size, len(free) // parts)
     part_by_turn = np.zeros(count, np.int8)
     part_by_turn[free[: size * parts]] = np.arange(size * parts) % parts + 1
     part_of_fact = part_by_turn[turn]

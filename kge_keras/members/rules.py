@@ -12,6 +12,7 @@ from kge_keras.members.fact_index import FactIndex
 from kge_keras.slots import questions
 
 MAX_HOPS = 3
+HOPS = [f"hop{hop}" for hop in range(MAX_HOPS)]
 END = -1  # fills a body that is shorter than MAX_HOPS
 FAN_OUT = 32  # in a longer body, a hop with more answers than this is not taken
 RULES_PER_SLOT = 48
@@ -62,32 +63,31 @@ def mine(train: np.ndarray, facts: FactIndex, max_hops: int, seed: int) -> pd.Da
 
 def _propose(edges: pd.DataFrame, sample: pd.DataFrame, max_hops: int) -> pd.DataFrame:
     """The bodies that most often lead from a sampled question's anchor to its answer."""
-    hops = [f"hop{hop}" for hop in range(MAX_HOPS)]
     narrow = edges[edges.groupby(["anchor", "slot"])["answer"].transform("size") <= FAN_OUT]
     degree = np.bincount(narrow["anchor"], minlength=edges["anchor"].max() + 1)
     paths = sample.rename(columns={"anchor": "at0"}).assign(question=np.arange(len(sample)))
     found = []
     for hop in range(max_hops):
         here, there = f"at{hop}", f"at{hop + 1}"
-        last = (narrow if hop else edges).set_axis([here, hops[hop], "answer"], axis=1)
+        last = (narrow if hop else edges).set_axis([here, HOPS[hop], "answer"], axis=1)
         closed = paths.merge(last)
         found.append(closed if hop else closed[closed["hop0"] != closed["slot"]])
         if hop + 1 == max_hops or degree[paths[here]].sum() > MAX_PATHS:
             break
-        paths = paths.merge(narrow.set_axis([here, hops[hop], there], axis=1))
+        paths = paths.merge(narrow.set_axis([here, HOPS[hop], there], axis=1))
         earlier = paths[["answer", *(f"at{i}" for i in range(hop + 1))]]
         paths = paths[earlier.ne(paths[there], axis=0).all(axis=1)]
     bodies = (
-        pd.concat(found).reindex(columns=["question", "slot", *hops]).fillna(END).astype("int32")
+        pd.concat(found).reindex(columns=["question", "slot", *HOPS]).fillna(END).astype("int32")
     )
-    support = bodies.drop_duplicates().groupby(["slot", *hops]).size()
+    support = bodies.drop_duplicates().groupby(["slot", *HOPS]).size()
     support = support[support > 1].sort_values(ascending=False, kind="stable")
     return support.groupby("slot").head(3 * RULES_PER_SLOT).index.to_frame(index=False)
 
 
 def _confidence(rules: pd.DataFrame, asked: pd.DataFrame, facts: FactIndex) -> np.ndarray:
     """Each rule's share of known answers, among what it predicts for the questions asked."""
-    bodies, slots = rules.filter(like="hop").to_numpy(), rules["slot"].to_numpy()
+    bodies, slots = rules[HOPS].to_numpy(), rules["slot"].to_numpy()
     trials = rules[["slot"]].reset_index(names="rule").merge(asked[["slot", "anchor"]])
     hits, total = np.zeros(len(rules)), np.zeros(len(rules))
     for start in range(0, len(trials), 2**18):

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import tensorflow as tf
 
 from kge_keras.graph.traits import affinities, traits
@@ -65,11 +66,15 @@ class Structure(Member):
         concepts: np.ndarray | None = None,
         max_hops: int = rules.MAX_HOPS,
         seed: int = 0,
+        mined: pd.DataFrame | None = None,
     ) -> "Structure":
-        """Index distinct facts, and optionally rows of (entity, concept), and mine their rules."""
+        """Index distinct facts, and optionally rows of (entity, concept), and mine their rules.
+
+        `mined` gives the rules instead, as another structure member's `rule_table`.
+        """
         concepts = np.empty((0, 2), np.int32) if concepts is None else concepts
         index = FactIndex.of(facts, num_entities, num_relations)
-        mined = rules.mine(facts, index, max_hops, seed)
+        mined = rules.mine(facts, index, max_hops, seed) if mined is None else mined
         counts = traits(facts, concepts, num_entities, num_relations)
         shares, counts = affinities(counts, num_relations), counts.tocoo()
         sizes = len(facts), counts.shape[1], counts.nnz, shares.nnz, len(mined)
@@ -79,6 +84,12 @@ class Structure(Member):
             table.fill(matrix.row.astype(np.int64) * self.num_traits + matrix.col, matrix.data)
         self.rules.fill(mined["slot"].to_numpy(), mined.drop(columns="slot").to_numpy(np.float32))
         return self
+
+    def rule_table(self) -> pd.DataFrame:
+        """The rules, as `rules.mine` gives them."""
+        table = pd.DataFrame(self.rules.rows.numpy(), columns=[*rules.HOPS, "confidence"])
+        table.insert(0, "slot", self.rules.keys.numpy())
+        return table.astype(dict.fromkeys(rules.HOPS, int))
 
     def score_all(self, anchors: tf.Tensor, slots: tf.Tensor) -> tf.Tensor:
         weights, size = tf.gather(self.feature_weights.value, slots), tf.shape(anchors)[1]

@@ -121,7 +121,7 @@ def _fit_sharpness(
     def loss(log_sharpness: tf.Tensor, scores: tf.Tensor, log_weights: tf.Tensor) -> tf.Tensor:
         return surprise(tf.exp(log_sharpness) * scores, log_weights)
 
-    slots, *data = Shortlists(committee, known, limit, describe)(facts)
+    slots, *data = Shortlists(committee, facts, known, limit, describe)()
     return np.exp(fit_shrunk(loss, [0], slots, 2 * committee.num_relations, data, 20)[:, 0])
 
 

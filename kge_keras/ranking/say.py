@@ -51,9 +51,10 @@ def fit_say(
             columns.append(structure.features(block.anchors, block.slots, candidates))
         return tf.concat(columns, 1)
 
-    shortlists = Shortlists(committee, known, num_candidates or committee.num_entities, describe)
+    limit = num_candidates or committee.num_entities
+    shortlists = Shortlists(committee, sample, known, limit, describe)
     for _ in range(ROUNDS):
-        _fit(committee, structure, others, *shortlists(sample))
+        _fit(committee, structure, others, *shortlists())
     _yield_to_a_better_member(committee, sample, known)
 
 

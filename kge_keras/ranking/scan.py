@@ -98,10 +98,10 @@ class Scan:
             block = score_block(self.committee, anchors, slots[:, 0], xla=None not in shape)
             return self.reduce(block, *(tf.reshape(column, [-1]) for column in extras))
 
-        if shape not in self._functions:
+        if (*shape, columns) not in self._functions:
             signature = [tf.TensorSpec([*shape, columns], tf.int32)]
-            self._functions[shape] = tf.function(run, signature, autograph=False)
-        return self._functions[shape]
+            self._functions[*shape, columns] = tf.function(run, signature, autograph=False)
+        return self._functions[*shape, columns]
 
 
 def scan_in_graph(

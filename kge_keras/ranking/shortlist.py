@@ -11,43 +11,60 @@ from kge_keras.members import FactIndex
 from kge_keras.ranking.scan import Block, Scan, hide
 from kge_keras.slots import questions
 
-HARD, RANDOM = 96, 31
+HARD, RANDOM = 64, 30
 
 
 class Shortlists:
     """For each question: its answer, the committee's best wrong answers, and some at random.
 
+    Each call adds the committee's present mistakes to those of earlier calls. Otherwise a fit
+    would forget why it had learned to avoid them.
+
     Args:
-        committee: Chooses the hard candidates, with its weights at the time of each call.
-        known: Answers that are not wrong. It must hold the facts that are asked about.
+        committee: Chooses the hard candidates.
+        facts: The facts to ask about.
+        known: Answers that are not wrong, `facts` among them.
         num_candidates: Only the ids below this take part.
-        describe: Maps a block and candidates [questions, n] to values [questions, ·, n].
+        describe: Maps a block and candidates [questions, n] to values [questions, ..., n].
     """
 
     def __init__(
-        self, committee: Committee, known: FactIndex, num_candidates: int, describe: Callable
+        self,
+        committee: Committee,
+        facts: np.ndarray,
+        known: FactIndex,
+        num_candidates: int,
+        describe: Callable,
     ) -> None:
-        def reduce(block: Block, answers: tf.Tensor, numbers: tf.Tensor) -> list[tf.Tensor]:
+        def reduce(block: Block, answers: tf.Tensor, seeds: tf.Tensor, *kept: tf.Tensor) -> list:
             scores = hide(block.committee, known.pairs(block.anchors, block.slots))
-            hard = tf.math.top_k(scores[:, :num_candidates], min(HARD, num_candidates))
-            shape, seed = [tf.size(answers), RANDOM], [numbers[0], 0]
+            earlier = tf.stack(kept, 1)
+            earlier_scores = tf.gather(scores, earlier, batch_dims=1)
+            rows = tf.repeat(tf.range(tf.size(answers)), len(kept))
+            scores = hide(scores, tf.stack([rows, tf.reshape(earlier, [-1])], 1))
+            new = tf.math.top_k(scores[:, :num_candidates], min(HARD, num_candidates))
+            is_wrong = tf.concat([earlier_scores, new.values], 1) > IGNORED
+            hard = tf.where(is_wrong, tf.concat([earlier, new.indices], 1), answers[:, None])
+
+            shape, seed = [tf.size(answers), RANDOM], [seeds[0], len(kept)]
             drawn = tf.random.stateless_uniform(shape, seed, 0, num_candidates, tf.int32)
             drawn_scores = tf.gather(scores, drawn, batch_dims=1)
-            is_easy = (drawn_scores > IGNORED) & (drawn_scores < hard.values[:, -1:])
+            is_easy = (drawn_scores > IGNORED) & (drawn_scores < new.values[:, -1:])
             log_weights = [
-                tf.where(hard.values > IGNORED, 0.0, IGNORED),
+                tf.where(is_wrong, 0.0, IGNORED),
                 tf.where(is_easy, float(np.log(num_candidates / RANDOM)), IGNORED),
             ]
-            candidates = tf.concat([answers[:, None], hard.indices, drawn], 1)
-            return [describe(block, candidates), tf.concat(log_weights, 1)]
+            candidates = tf.concat([answers[:, None], hard, drawn], 1)
+            return [hard, describe(block, candidates), tf.concat(log_weights, 1)]
 
-        self._scan = Scan(committee, reduce)
+        self._scan, self._asked = Scan(committee, reduce), questions(facts)
+        self._hard = self._asked[:, :1]  # a question's own entity is a favourite mistake
 
-    def __call__(self, facts: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def __call__(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Slots, values, and the log of how many wrong answers each candidate stands for."""
-        asked = questions(facts)
-        values, log_weights = self._scan(np.column_stack([asked, np.arange(len(asked))]))
-        return asked[:, 1], values, log_weights
+        columns = [self._asked, np.arange(len(self._asked)), self._hard]
+        self._hard, values, log_weights = self._scan(np.column_stack(columns))
+        return self._asked[:, 1], values, log_weights
 
 
 def surprise(scores: tf.Tensor, log_weights: tf.Tensor) -> tf.Tensor:

@@ -1,6 +1,5 @@
 """The run folder: its files, its format version and its lock. No TensorFlow here."""
 
-import hashlib
 import itertools
 import json
 import shutil
@@ -9,13 +8,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import filelock
-
 from kge_keras.errors import UserError
 from kge_keras.graph import Graph
-from kge_keras.graph.graph import ARRAYS
 from kge_keras.recipes import Recipe, differences, load_recipe, to_toml
-from kge_keras.storage import reading, save_text
+from kge_keras.storage import locked, reading, save_text
 
 FORMAT = 1
 RUNS = Path("runs")
@@ -75,18 +71,14 @@ class RunFolder:
     @contextmanager
     def writing(
         self, graph: Graph, recipe: Recipe, parent: str | None, resume: bool
-    ) -> Iterator[None]:
-        """Hold the folder for one training, and mark it finished if that ends well."""
-        state = {"format": FORMAT, "finished": False, "data": _digests(graph), "from": parent}
+    ) -> Iterator[dict[str, Any]]:
+        """Hold the folder for one training, and mark it finished if that ends well.
+
+        What is added to the yielded state is recorded then.
+        """
+        state = {"format": FORMAT, "finished": False, "data": graph.digests(), "from": parent}
         self._check_free(resume)
-        try:
-            self.path.mkdir(parents=True, exist_ok=True)
-            lock = filelock.FileLock(self.path / ".lock").acquire(blocking=False)
-        except filelock.Timeout:
-            raise UserError(f"Another process is training in {self.path}.") from None
-        except OSError as error:
-            raise UserError(f"Cannot write {self.path}: {error.strerror}.") from error
-        with lock:
+        with locked(self.path):
             self._check_free(resume)  # again, now that no one else can change it
             if self.manifest.exists():
                 self._check_same(state, recipe)
@@ -94,7 +86,7 @@ class RunFolder:
                 save_text(self.config, to_toml(recipe))
                 save_text(self.manifest, json.dumps(state, indent=1))
             graph.save(self.path)
-            yield
+            yield state
             save_text(self.manifest, json.dumps(state | {"finished": True}, indent=1))
             shutil.rmtree(self.checkpoints, ignore_errors=True)
             for leftover in self.path.glob(".partial-*"):
@@ -120,10 +112,3 @@ class RunFolder:
             raise UserError(
                 f"Cannot resume {self.path}, since these changed: {'; '.join(changed)}."
             )
-
-
-def _digests(graph: Graph) -> dict[str, str]:
-    labels = [graph.entities.labels.tolist(), graph.relations.labels.tolist()]
-    parts = {f"{name} data": getattr(graph, name).tobytes() for name in ARRAYS}
-    parts["labels"] = json.dumps(labels).encode()
-    return {name: hashlib.sha256(content).hexdigest() for name, content in parts.items()}

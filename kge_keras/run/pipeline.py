@@ -6,65 +6,88 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
+import tensorflow as tf
 
-from kge_keras.committee import Committee
 from kge_keras.errors import UserError
 from kge_keras.graph import Graph, load_graph
 from kge_keras.graph.formats import Source
-from kge_keras.members import Embedding, Member, Structure
-from kge_keras.ranking.answers import Calibration
-from kge_keras.ranking.calibration import calibrate
-from kge_keras.ranking.correlation import spearman
-from kge_keras.ranking.say import fit_say
+from kge_keras.graph.updating import succeeding
 from kge_keras.recipes import Recipe, load_recipe
 from kge_keras.run.folder import RunFolder
-from kge_keras.run.measures import Measures
+from kge_keras.run.learning import MAX_COMPLETION_SCORES, Learned, learn
 from kge_keras.run.report import write_report
-from kge_keras.run.run import Run
+from kge_keras.run.run import Run, load
 from kge_keras.storage import replacing, save_arrays, save_text
 from kge_keras.tables import write_table
+from kge_keras.training.distribution import default_strategy, is_chief
+from kge_keras.training.inheritance import Inheritance
 from kge_keras.training.monitor import Monitor
 from kge_keras.training.sizing import fit_to
 from kge_keras.training.stages import Stages
 
-MAX_COMPLETION_SCORES = 10**9  # bounds the time that the lists of a training take
-
 
 def train(
     data: Source | Graph | None = None,
-    recipe: str | Path | Recipe = "default",
+    recipe: str | Path | Recipe | None = None,
     settings: Mapping[str, Any] | None = None,
     *,
     out: str | Path | None = None,
     export_dir: str | Path | None = None,
     resume: bool = False,
+    start_from: str | Path | None = None,
     seed: int | None = None,
+    strategy: tf.distribute.Strategy | None = None,
     verbose: bool = True,
     **reading: Any,
-) -> Run:
-    """Train, measure and export a committee. The result's `exported` is the SavedModel's folder.
+) -> Run | None:
+    """Train, measure and export a committee. On a worker that is not the chief, returns None.
 
     Args:
         data: A file, a folder of splits, a benchmark's name, a DataFrame or a `Graph`. With none,
             the sample graph.
-        recipe: "default", "paper", a TOML file or a `Recipe`.
+        recipe: "default", "paper", a TOML file or a `Recipe`. An update keeps the earlier run's.
         settings: Changes to the recipe, such as {"members.complex.dim": 64}.
         out: The run folder, which must be new; by default runs/NAME-N.
-        export_dir: Gets the SavedModel as its next version; by default saved_models/NAME.
+        export_dir: Gets the SavedModel as its next version. By default it is saved_models/NAME,
+            or for an update, where the earlier run was exported.
         resume: Continue the unfinished run in `out`, with the same data and settings.
+        start_from: A finished run to update. `data` is the whole graph as it now stands.
         seed: Fixes the split and the training, in place of the recipe's seed.
+        strategy: By default, every host in TF_CONFIG or else every local GPU.
         verbose: Show notes and progress on standard error.
         **reading: `table`, `concepts` and `names`, as for `load_graph`.
     """
-    recipe = load_recipe(recipe, {**(settings or {}), **({} if seed is None else {"seed": seed})})
+    strategy = strategy or default_strategy()  # before any other use of TensorFlow
+    if start_from and data is None:
+        raise UserError("An update needs the graph as it now stands: give --data.")
+    parent = load(start_from) if start_from else None
+    settings = {**(settings or {}), **({} if seed is None else {"seed": seed})}
+    recipe = load_recipe(recipe or (parent.recipe if parent else "default"), settings)
     graph = data if isinstance(data, Graph) else load_graph(data, seed=recipe.seed, **reading)
-    recipe, notes = fit_to(graph, recipe)
+    earlier, notes = None, []
+    if parent:
+        trained = parent.graph.facts if parent.metrics["folded_in"] else parent.graph.train
+        graph = succeeding(graph, parent.graph, trained, recipe.seed)
+        drift = parent.metrics["drift"]
+        earlier = Inheritance(
+            parent.committee, parent.calibration, parent.graph, trained, drift, graph
+        )
+        earlier.check(recipe)
+        export_dir = export_dir or parent.exported.parent
+    else:
+        recipe, notes = fit_to(graph, recipe)
     folder = RunFolder(out) if out else RunFolder.by_default(graph.name, resume)
+    if not is_chief(strategy):
+        checkpoints = folder.checkpoints if resume else None
+        learn(graph, Stages(graph, recipe, Monitor(), checkpoints, strategy), earlier)
+        return None
+
     export_dir = Path(export_dir or Path("saved_models", graph.name)).expanduser()
     _require_writable(export_dir)
     monitor = Monitor(folder.logs, verbose)
-    with folder.writing(graph, recipe, None, resume):
+    with folder.writing(
+        graph, recipe, str(parent.path.resolve()) if parent else None, resume
+    ) as state:
         monitor.say(
             f"{graph.name}: {len(graph.entities):,} entities, {len(graph.relations):,} relations; "
             f"{len(graph.train):,} facts to train on, {len(graph.valid):,} to validate on and "
@@ -73,98 +96,32 @@ def train(
         for note in (*graph.notes, *notes):
             monitor.say(note)
         try:
-            committee, calibration, metrics = _learn(graph, recipe, monitor, folder)
-            metrics["notes"] = notes + metrics["notes"]
-            monitor.say("Saving the run.")
-            with replacing(folder.model) as draft:
-                committee.save(draft)
-            save_arrays(folder.calibration, calibration)
-            save_text(folder.metrics, json.dumps(metrics))
-            run = Run(folder, graph, committee, calibration, verbose)
-            run.completions = run.complete(max_scores=MAX_COMPLETION_SCORES)
-            write_table(run.completions, folder.completions)
-            write_report(run, run.completions, folder.report)
-            run.exported = run.export(export_dir)
+            learned = learn(
+                graph, Stages(graph, recipe, monitor, folder.checkpoints, strategy), earlier
+            )
+            learned.metrics["notes"] += notes
+            run = _save(folder, graph, learned, monitor)
+            state["exported"] = str(run.export(export_dir).absolute())
         except KeyboardInterrupt:
-            raise KeyboardInterrupt(
-                f"Stopped, with progress saved. {folder.how_to_resume()}"
-            ) from None
+            advice = folder.how_to_resume()
+            raise KeyboardInterrupt(f"Stopped, with progress saved. {advice}") from None
         finally:
             monitor.close()
     return run
 
 
-def _learn(
-    graph: Graph, recipe: Recipe, monitor: Monitor, folder: RunFolder
-) -> tuple[Committee, Calibration, dict[str, Any]]:
-    stages = Stages(graph, recipe, monitor, folder.checkpoints)
-    embeddings = [stages.new_member(name) for name in recipe.members]
-    epochs = {member.name: stages.pretrain(member).best_epoch for member in embeddings}
-    committee = _assemble(embeddings, graph.train, graph, recipe, monitor)
-    if recipe.learn_say:
-        monitor.say("Weighing the members on the validation facts.")
-        fit_say(committee, graph.learnable_valid, stages.known, graph.num_trained_entities)
-
-    measures = Measures(graph, committee, monitor.verbose)
-    ranking = pretrained = measures.ranking()
-    if recipe.finetuning.epochs:
-        epochs["finetuning"] = stages.finetune(committee).best_epoch
-        if epochs["finetuning"]:
-            ranking = measures.ranking()
-    monitor.say("Calibrating the probabilities.")
-    calibration = calibrate(committee, graph, recipe.seed)
-    folds_in = graph.split_by_seed and len(graph.facts) > len(graph.train)
-    metrics = {
-        **ranking,
-        "pretrained": {split: pretrained[split] for split in measures.splits},
-        # Otherwise `evaluate` can still measure the completions, with no bound on its time.
-        **measures.probabilities(calibration, MAX_COMPLETION_SCORES if folds_in else 0),
-        "correlation": spearman(committee, graph.valid if len(graph.valid) else graph.train),
-        "best_epochs": epochs,
-        "folded_in": folds_in,
-        "notes": _caveats(graph, measures, folds_in),
-    }
-    if folds_in:
-        monitor.say("Folding the held-out facts in.")
-        for member in embeddings:
-            stages.fold_in(member, graph.facts)
-        measured, committee = committee, _assemble(embeddings, graph.facts, graph, recipe, monitor)
-        committee.say.assign(measured.say)
-        if recipe.structure:
-            committee.members[-1].feature_weights.assign(measured.members[-1].feature_weights)
-    # A fresh model around the same members leaves the optimizer's state behind.
-    final = Committee(committee.members)
-    final.say.assign(committee.say)
-    return final, calibration, metrics
-
-
-def _assemble(
-    embeddings: list[Embedding], facts: np.ndarray, graph: Graph, recipe: Recipe, monitor: Monitor
-) -> Committee:
-    members: list[Member] = list(embeddings)
-    if recipe.structure:
-        monitor.say("Mining rules.")
-        sizes = len(graph.entities), len(graph.relations)
-        members.append(Structure.of(facts, *sizes, graph.concepts, recipe.max_hops, recipe.seed))
-    return Committee(members)
-
-
-def _caveats(graph: Graph, measures: Measures, folds_in: bool) -> list[str]:
-    notes = [
-        f"The {name} metrics are from a sample of {len(facts):,} facts."
-        for name, facts in measures.splits.items()
-        if len(facts) < len(getattr(graph, name))
-    ]
-    if not len(graph.test):
-        notes.append("No facts could be held out for testing, so accuracy was not measured.")
-    if len(graph.learnable_valid) < 100:
-        notes.append(
-            f"With {len(graph.learnable_valid)} validation facts, the members' weights and the "
-            "probabilities are rough: rely on the order alone."
-        )
-    if folds_in:
-        notes.append("The metrics were taken before the held-out facts were folded into the model.")
-    return notes
+def _save(folder: RunFolder, graph: Graph, learned: Learned, monitor: Monitor) -> Run:
+    monitor.say("Saving the run.")
+    with replacing(folder.model) as draft:
+        learned.committee.save(draft)
+    save_arrays(folder.calibration, learned.calibration)
+    save_text(folder.metrics, json.dumps(learned.metrics))
+    run = Run(folder, graph, learned.committee, learned.calibration, monitor.verbose)
+    monitor.summary(graph, run.answerer, learned.metrics)
+    run.completions = run.complete(max_scores=MAX_COMPLETION_SCORES)
+    write_table(run.completions, folder.completions)
+    write_report(graph, learned.metrics, run.completions, folder.report)
+    return run
 
 
 def _require_writable(folder: Path) -> None:

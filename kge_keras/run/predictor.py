@@ -186,10 +186,11 @@ class Predictor:
         num_entities, num_relations = self._sizes
         wanted = _chosen(self.graph.relations, relations)
         wanted = np.arange(num_relations) if wanted is None else wanted
-        refused = (
-            np.empty((0, 3), np.int32) if rejected is None else self._ids(read_triples(rejected))
-        )
-        refusals = FactIndex.of(refused[(refused >= 0).all(axis=1)], *self._sizes)
+        refused = self.graph.retracted
+        if rejected is not None:
+            refused = np.concatenate([refused, self._ids(read_triples(rejected))])
+        is_known = (refused >= 0).all(axis=1)
+        refusals = FactIndex.of(refused[is_known], *self._sizes)
         if all_pairs:
             slots = np.concatenate([2 * wanted + TAIL, 2 * wanted + HEAD])
             asked = np.stack(np.meshgrid(np.arange(num_entities), slots), -1).reshape(-1, 2)
@@ -205,7 +206,10 @@ class Predictor:
         chosen = _chosen(self.graph.entities, entities)
         with progress_bar("completing", len(asked), "questions", self.verbose) as bar:
             best = most_probable(self.answerer, asked, allow, k, bar, min_probability, chosen)
-        best.attrs["share"] = share
+        strays = (
+            f"Rejected rows with an unknown label, which change nothing: {(~is_known).sum():,}."
+        )
+        best.attrs = {"share": share, "notes": [] if is_known.all() else [strays]}
         return best
 
     def similar(self, entity: str, k: int = 10) -> pd.DataFrame:

@@ -5,6 +5,7 @@ from typing import Any
 
 import keras
 import numpy as np
+import pandas as pd
 
 from kge_keras.committee import Committee
 from kge_keras.graph import Graph
@@ -20,6 +21,8 @@ from kge_keras.storage import load_arrays, reading
 class Run(Predictor):
     """Answers questions, as `Predictor` describes, and knows how it was trained and measured."""
 
+    completions: pd.DataFrame  # the list that `train` wrote; only on the run that it returns
+
     def __init__(
         self,
         folder: RunFolder,
@@ -34,6 +37,11 @@ class Run(Predictor):
 
     def __repr__(self) -> str:
         return f"Run({str(self.path)!r}, {self.graph!r})"
+
+    @property
+    def exported(self) -> Path:
+        """The SavedModel that training wrote."""
+        return Path(self.folder.state()["exported"])
 
     def evaluate(self) -> dict[str, Any]:
         """The metrics, measured afresh and with the precision of the whole list of completions.

@@ -8,8 +8,14 @@ from pathlib import Path
 import grpc
 import tensorflow as tf
 from google.protobuf.message import DecodeError
+from grpc import ServicerContext as Context
 from grpc_reflection.v1alpha import reflection
-from tensorflow_serving.apis import model_service_pb2_grpc, prediction_service_pb2_grpc
+from tensorflow_serving.apis import (
+    model_service_pb2,
+    model_service_pb2_grpc,
+    prediction_service_pb2,
+    prediction_service_pb2_grpc,
+)
 from tensorflow_serving.apis.get_model_metadata_pb2 import (
     GetModelMetadataRequest,
     GetModelMetadataResponse,
@@ -29,9 +35,12 @@ from kge_keras.serving.session import MAX_SECONDS, Loaded
 from kge_keras.serving.versions import versions
 
 POLL_SECONDS, THREADS = 1.0, 8
-SERVICES = ("tensorflow.serving.PredictionService", "tensorflow.serving.ModelService")
+SERVICES = [
+    service.full_name
+    for module in (prediction_service_pb2, model_service_pb2)
+    for service in module.DESCRIPTOR.services_by_name.values()
+]
 CODES = {code.value[0]: code for code in grpc.StatusCode}  # TensorFlow's have the same numbers
-Code, Context = grpc.StatusCode, grpc.ServicerContext
 
 
 class Preview(
@@ -94,7 +103,9 @@ class Preview(
         self, request: GetModelMetadataRequest, context: Context
     ) -> GetModelMetadataResponse:
         if set(request.metadata_field) != {SIGNATURES_FIELD}:
-            context.abort(Code.INVALID_ARGUMENT, f"metadata_field must be {SIGNATURES_FIELD!r}.")
+            context.abort(
+                grpc.StatusCode.INVALID_ARGUMENT, f"metadata_field must be {SIGNATURES_FIELD!r}."
+            )
         loaded = self._find(request, context)
         reply = GetModelMetadataResponse(
             model_spec={"name": self.name, "version": {"value": loaded.version}}
@@ -119,10 +130,14 @@ class Preview(
         """Those of the `offered` versions that the request asks for: at least one."""
         spec = request.model_spec
         if not spec.name or spec.version_label:
-            context.abort(Code.INVALID_ARGUMENT, "model_spec needs a name, and no version label.")
+            context.abort(
+                grpc.StatusCode.INVALID_ARGUMENT, "model_spec needs a name, and no version label."
+            )
         asked = [v for v in offered if not spec.HasField("version") or v == spec.version.value]
         if spec.name != self.name or not asked:
-            context.abort(Code.NOT_FOUND, f"It has {self.name!r}, in the versions {offered}.")
+            context.abort(
+                grpc.StatusCode.NOT_FOUND, f"It has {self.name!r}, in the versions {offered}."
+            )
         return asked
 
     def _note(self, version: int, state: str, **status: str) -> None:

@@ -107,7 +107,8 @@ class Servable(tf.Module):
 
         def answer(**columns: tf.Tensor) -> Outputs:
             count = tf.size(columns[INPUTS[name][0]])
-            error, ids, asked = tf.fill([count], ""), {}, {}
+            error, ids = tf.fill([count], ""), {}
+            asked: Outputs = {}
             for part in INPUTS[name]:
                 labels = self.relations if part == "relation" else self.entities
                 # Reshaping refuses inputs of unequal length, which would otherwise broadcast.

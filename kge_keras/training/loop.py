@@ -11,10 +11,11 @@ import numpy as np
 import tensorflow as tf
 
 from kge_keras.committee import Batch, Committee
-from kge_keras.errors import Diverged
+from kge_keras.errors import Diverged, UserError
 from kge_keras.losses import LOSSES
 from kge_keras.recipes import Stage
 from kge_keras.storage import load_arrays, save_arrays
+from kge_keras.training.distribution import copy_weights, from_every_replica, is_chief, mirrored
 from kge_keras.training.monitor import Monitor
 from kge_keras.training.optimizers import OPTIMIZERS
 from kge_keras.training.sampling import Sampler
@@ -36,28 +37,41 @@ class Trainer:
     """Drives `Committee.train_step` through a stage, a whole stack of batches in each call."""
 
     def __init__(
-        self, committee: Committee, facts: np.ndarray, num_entities: int, stage: Stage, seed: int
+        self,
+        committee: Committee,
+        facts: np.ndarray,
+        num_entities: int,
+        stage: Stage,
+        seed: int = 0,
+        strategy: tf.distribute.Strategy | None = None,
     ) -> None:
-        self.committee, self.stage = committee, stage
-        self.sampler = Sampler(facts, num_entities, stage, seed)
+        self.stage, self.strategy = stage, strategy or tf.distribute.get_strategy()
+        self.original, self.committee = committee, mirrored(committee, self.strategy)
+        replicas = self.strategy.num_replicas_in_sync
+        self.sampler = Sampler(facts, num_entities, stage, seed, replicas)
         rate, steps = stage.learning_rate, max(1, stage.epochs * self.sampler.steps)
         if stage.decay:
             rate = keras.optimizers.schedules.PolynomialDecay(rate, steps, rate / 100)
         options = {"margin": stage.margin} if stage.loss == "margin" else {}
-        committee.compile(
-            optimizer=OPTIMIZERS[stage.optimizer](rate),
-            loss=LOSSES[stage.loss](temperature=stage.temperature, **options),
-            relation_loss=stage.relation_loss,
-        )
-        committee.optimizer.build(committee.trainable_weights)
+        with self.strategy.scope():
+            self.committee.compile(
+                optimizer=OPTIMIZERS[stage.optimizer](rate),
+                loss=LOSSES[stage.loss](temperature=stage.temperature, **options),
+                relation_loss=stage.relation_loss,
+            )
+            self.committee.optimizer.build(self.committee.trainable_weights)
         self.progress = Progress()
         self._stacks: tf.data.Iterator | None = None
-        self._train_stack = tf.function(self._steps, jit_compile=True, autograph=False)
+        self._train_stack = tf.function(self._steps, jit_compile=replicas == 1, autograph=False)
 
     @property
     def position(self) -> tuple[int, int]:
         """Whole epochs done, and steps done in the next."""
-        return divmod(int(self.committee.optimizer.iterations), self.sampler.steps)
+        return divmod(self._steps_done, self.sampler.steps)
+
+    @property
+    def _steps_done(self) -> int:
+        return int(self.committee.optimizer.iterations.numpy())
 
     def epoch(self, on_stack: Callable[[], None] = lambda: None) -> float:
         """Train to the end of the current epoch, and return its mean loss."""
@@ -96,11 +110,22 @@ class Trainer:
         """
         if checkpoint and checkpoint.exists():
             self._restore(checkpoint)
+        if (
+            len(
+                set(
+                    from_every_replica(
+                        self.strategy, self._steps_done + self.progress.checked_epoch
+                    )
+                )
+            )
+            > 1
+        ):
+            raise UserError("To resume on several hosts, each must be able to read the run folder.")
         saved_at = time.monotonic()
 
         def on_stack() -> None:
             nonlocal saved_at
-            bar.update(int(self.committee.optimizer.iterations) / self.sampler.steps - bar.n)
+            bar.update(self._steps_done / self.sampler.steps - bar.n)
             if time.monotonic() - saved_at > CHECKPOINT_SECONDS:
                 self._save(checkpoint)
                 saved_at = time.monotonic()
@@ -128,22 +153,32 @@ class Trainer:
             self.committee.trainable_weights, self.progress.best_weights, strict=False
         ):
             weight.assign(best)
+        copy_weights(self.committee, self.original)
         return self.progress
 
     def _steps(self, count: tf.Tensor, stack: Batch) -> tf.Tensor:
-        def step(index: tf.Tensor, _: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-            batch = {name: part[index] for name, part in stack.items()}
-            return index + 1, self.committee.train_step(batch)["loss"]
+        def replica_step(index: tf.Tensor) -> None:
+            replica = tf.distribute.get_replica_context().replica_id_in_sync_group
+            place = tf.cast(index, tf.int32) * self.sampler.replicas + replica
+            self.committee.train_step({name: part[place] for name, part in stack.items()})
 
-        start = tf.zeros_like(count), tf.constant(0.0)
-        return tf.while_loop(lambda index, _: index < count, step, start)[1]
+        def step(index: tf.Tensor) -> list[tf.Tensor]:
+            self.strategy.run(replica_step, (index,))
+            return [index + 1]
+
+        tf.while_loop(
+            lambda index: index < count, step, [tf.zeros_like(count)], parallel_iterations=1
+        )
+        return self.committee.loss_mean.result()
 
     def _check(self, epoch: int, validate: Callable | None) -> dict[str, float]:
         stage, figures = self.stage, {}
         every = max(1, math.ceil(stage.epochs / stage.checks))
         progress = self.progress._replace(checked_epoch=epoch, finished=epoch >= stage.epochs)
         if validate and (epoch % every == 0 or progress.finished):
+            copy_weights(self.committee, self.original)
             mrr, figures = validate()
+            mrr = from_every_replica(self.strategy, mrr)[0]
             if mrr > progress.best_mrr:
                 weights = tuple(weight.numpy() for weight in self.committee.trainable_weights)
                 progress = progress._replace(best_epoch=epoch, best_mrr=mrr, best_weights=weights)
@@ -153,7 +188,7 @@ class Trainer:
         return figures
 
     def _save(self, checkpoint: Path | None) -> None:
-        if checkpoint:
+        if checkpoint and is_chief(self.strategy):
             *counters, best = self.progress
             state = [variable.numpy() for variable in self._variables(self.progress.finished, best)]
             save_arrays(checkpoint, [np.array([*counters, len(best)], np.float64), *best, *state])

@@ -17,20 +17,27 @@ PRIMES = tf.constant(
 
 
 class Sampler:
-    """Makes epochs of batches. An epoch holds each fact once, and depends on its seed alone."""
+    """Makes epochs of batches. An epoch holds each fact once, and depends on its seed alone.
 
-    def __init__(self, facts: Any, num_entities: int, sampling: Sampling, seed: int = 0) -> None:
+    With several replicas, a step's facts are shared out as that many batches in a row, each with
+    negatives of its own.
+    """
+
+    def __init__(
+        self, facts: Any, num_entities: int, sampling: Sampling, seed: int = 0, replicas: int = 1
+    ) -> None:
         facts = np.asarray(facts)
         _check(facts, num_entities)
         self.sampling, self.num_entities, self.seed = sampling, num_entities, seed
-        self.num_facts = len(facts)
+        self.num_facts, self.replicas = len(facts), replicas
+        share = max(1, sampling.batch_size // replicas)
         facts = np.random.default_rng(seed).permutation(facts).astype(np.int32)
         facts = facts[np.argsort(facts[:, 1], kind="stable")]
-        self.size = 1 if sampling.pool == "fact" else min(sampling.group_size, sampling.batch_size)
+        self.size = 1 if sampling.pool == "fact" else min(sampling.group_size, share)
         places, real = group(facts[:, 1], self.size)
         self.num_groups = len(places)
-        self.groups_per_batch = min(sampling.batch_size // self.size, self.num_groups)
-        self.steps = -(-self.num_groups // self.groups_per_batch)
+        self.groups_per_batch = min(share // self.size, self.num_groups)
+        self.steps = -(-self.num_groups // (self.groups_per_batch * replicas))
         self.num_stacks = -(-self.steps // STACK_SIZE)
         self.stack_size = -(-self.steps // self.num_stacks)
         counts = np.bincount(facts[:, 1])
@@ -40,9 +47,9 @@ class Sampler:
         self._lengths = tf.constant(real.sum(1), tf.int64)
         self._counts = tf.constant(counts, tf.int64)
         self._firsts = tf.constant(np.cumsum(counts) - counts, tf.int64)
-        share = np.bincount(facts[:, ::2].ravel(), minlength=num_entities) / (2 * len(facts))
+        frequency = np.bincount(facts[:, ::2].ravel(), minlength=num_entities) / (2 * len(facts))
         mix = sampling.by_frequency
-        odds = np.maximum(1 - mix + mix * share * num_entities, 1e-30)
+        odds = np.maximum(1 - mix + mix * frequency * num_entities, 1e-30)
         self._corrections = tf.constant(
             np.log(max(1, num_entities / sampling.negatives)) * min(sampling.correct, 1)
             - np.log(odds),
@@ -60,7 +67,7 @@ class Sampler:
         seed = tf.stack([tf.constant(self.seed, tf.int64), number])
         order_seed, mixing_seed, draw_seed = tf.unstack(tf.random.split(seed, 3))
         order = tf.random.experimental.stateless_shuffle(tf.range(self.num_groups), order_seed)
-        shape = [self.num_stacks, self.stack_size, self.groups_per_batch]
+        shape = [self.num_stacks, self.stack_size * self.replicas, self.groups_per_batch]
         order = tf.pad(order, [[0, np.prod(shape) - self.num_groups]], constant_values=-1)
         order = tf.reshape(order, shape)
         mixing = tf.random.stateless_uniform([2], mixing_seed, 0, 2**31, tf.int64)
@@ -82,7 +89,7 @@ class Sampler:
         facts = tf.gather(self._facts, places)
         in_group = column < tf.gather(self._lengths, groups)[..., None]
         entity_seed, relation_seed = tf.unstack(tf.random.split(seed, 2))
-        steps = self.stack_size
+        steps = groups.shape[0]
         negatives = self._negatives(steps, entity_seed)
         corrections = tf.gather(self._corrections, negatives)
         if self.sampling.pool == "concept":

@@ -1,19 +1,24 @@
-"""Builds a recipe's members, and takes them through pre-training and fine-tuning."""
+"""Builds a recipe's committee, and takes it through each stage of learning."""
 
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
+import tensorflow as tf
 
 from kge_keras.committee import Committee
 from kge_keras.errors import UserError
 from kge_keras.graph import Graph
-from kge_keras.members import SCORERS, Embedding, FactIndex
+from kge_keras.members import SCORERS, Embedding, FactIndex, Member, Structure
 from kge_keras.ranking.evaluation import Evaluator, metrics
+from kge_keras.ranking.say import fit_say
 from kge_keras.recipes import Recipe, Stage
-from kge_keras.training.loop import Progress, Trainer
-from kge_keras.training.monitor import Monitor
+from kge_keras.training.loop import Trainer
+from kge_keras.training.monitor import LOGGED, Monitor
+
+REVISION = 3  # older facts rehearsed for each fresh one, so that they are not forgotten
 
 
 def scorer_class(name: str) -> type[Embedding]:
@@ -23,17 +28,22 @@ def scorer_class(name: str) -> type[Embedding]:
 
 
 class Stages:
-    """The training of one recipe on one graph. It never reads the test facts."""
+    """The training of one recipe on one graph. Only `refresh` is ever given test facts."""
 
     def __init__(
-        self, graph: Graph, recipe: Recipe, monitor: Monitor, checkpoints: Path | None = None
+        self,
+        graph: Graph,
+        recipe: Recipe,
+        monitor: Monitor,
+        checkpoints: Path | None = None,
+        strategy: tf.distribute.Strategy | None = None,
     ) -> None:
         self.recipe, self.monitor, self.checkpoints = recipe, monitor, checkpoints
+        self.strategy = strategy
         self.sizes = len(graph.entities), len(graph.relations)
-        self.train, self.num_trained = graph.train, graph.num_trained_entities
+        self.train, self.valid, self.concepts = graph.train, graph.learnable_valid, graph.concepts
+        self.num_trained = graph.num_trained_entities
         self.known = FactIndex.of(np.concatenate([graph.train, graph.valid]), *self.sizes)
-        self.watched = np.random.default_rng(recipe.seed).permutation(graph.learnable_valid)
-        self.watched = self.watched[: recipe.check_facts]
 
     def new_member(self, name: str) -> Embedding:
         own = self.recipe.members[name]
@@ -48,51 +58,76 @@ class Stages:
             name=name,
         )
 
-    def pretrain(self, member: Embedding) -> Progress:
+    def assemble(
+        self, embeddings: list[Embedding], facts: np.ndarray, rules: pd.DataFrame | None = None
+    ) -> Committee:
+        """The embeddings, then the recipe's structure member over `facts`, if it has one."""
+        members: list[Member] = list(embeddings)
+        if self.recipe.structure:
+            mining = {"max_hops": self.recipe.max_hops, "seed": self.recipe.seed, "mined": rules}
+            members.append(Structure.of(facts, *self.sizes, self.concepts, **mining))
+        return Committee(members)
+
+    def pretrain(self, member: Embedding) -> int:
+        """Train a member alone, and return the epoch that was kept."""
         stage = self.recipe.members[member.name]
         return self._run(member.name, Committee([member]), stage, [member.name])
 
-    def finetune(self, committee: Committee) -> Progress:
-        """Train the members together, and keep the result only if validation gains."""
+    def weigh(self, committee: Committee) -> None:
+        if self.recipe.learn_say:
+            self.monitor.say("Weighing the members on the validation facts.")
+            fit_say(committee, self.valid, self.known, self.num_trained)
+
+    def finetune(self, committee: Committee) -> int:
+        """Train the members together. Returns the epoch that was kept: 0 if none gained."""
         names = ["committee", *(member.name for member in committee.members)]
         return self._run("finetuning", committee, self.recipe.finetuning, names, warm=True)
 
-    def fold_in(self, member: Embedding, facts: np.ndarray) -> None:
-        """Briefly train a finished member on more facts. Nothing is left to validate it on."""
-        stage, name = self.recipe.members[member.name], f"{member.name}_all_facts"
-        stage = replace(
-            stage, epochs=-(-stage.epochs // 4), learning_rate=stage.learning_rate / 3, decay=True
+    def refresh(self, member: Embedding, facts: np.ndarray, is_fresh: np.ndarray, why: str) -> None:
+        """Briefly teach a trained member the fresh ones among `facts`."""
+        stage, name = self.recipe.members[member.name], f"{member.name}_{why}"
+        fresh, older = facts[is_fresh], facts[~is_fresh]
+        passes = -(-stage.epochs // 3)
+        if not len(fresh) * passes:
+            return
+        older = np.random.default_rng(self._seed(name)).permutation(older)
+        rehearsed = passes * min(REVISION * len(fresh), len(older))
+        stream = np.concatenate([np.tile(fresh, (passes, 1)), np.resize(older, (rehearsed, 3))])
+        stage = replace(stage, epochs=1, learning_rate=stage.learning_rate / 2, decay=True)
+        limit = facts[:, ::2].max() + 1
+        trainer = Trainer(
+            Committee([member]), stream, limit, stage, self._seed(name), self.strategy
         )
-        trainer = Trainer(Committee([member]), facts, self.sizes[0], stage, self._seed(name))
         trainer.run(name, None, self.monitor, self._checkpoint(name))
-
-    def _checkpoint(self, name: str) -> Path | None:
-        return self.checkpoints and self.checkpoints / f"{name}.npz"
 
     def _run(
         self, name: str, committee: Committee, stage: Stage, names: list[str], warm: bool = False
-    ) -> Progress:
-        trainer = Trainer(committee, self.train, self.num_trained, stage, self._seed(name))
-        validate = self._validator(committee, names)
-        return trainer.run(name, validate, self.monitor, self._checkpoint(name), warm)
+    ) -> int:
+        seed, validate = self._seed(name), self._validator(committee, names)
+        trainer = Trainer(committee, self.train, self.num_trained, stage, seed, self.strategy)
+        return trainer.run(name, validate, self.monitor, self._checkpoint(name), warm).best_epoch
 
     def _validator(self, committee: Committee, names: list[str]) -> Callable | None:
         """Gives the first name's MRR, and figures for all."""
-        if not len(self.watched):
+        if not len(self.valid):
             return None
+        facts = np.random.default_rng(0).permutation(self.valid)[: self.recipe.check_facts]
         evaluator = Evaluator(committee, self.known, names, self.num_trained)
 
         def validate() -> tuple[float, dict[str, float]]:
-            ranks = evaluator.ranks(self.watched)
+            ranks = evaluator.ranks(facts)
             each = {name: metrics(ranks[name][self.recipe.stop_on]) for name in names}
             figures = {
                 f"{'validation' if name == names[0] else f'member_{name}'}/{key}": each[name][key]
                 for name in names
-                for key in ("mrr", "hits@1", "hits@3", "hits@10")
+                for key in LOGGED
             }
             return each[names[0]]["mrr"], figures
 
         return validate
+
+    def _checkpoint(self, name: str) -> Path | None:
+        return self.checkpoints and self.checkpoints / f"{name}.npz"
 
     def _seed(self, name: str) -> int:
         """A stage's seed does not depend on which other members there are."""

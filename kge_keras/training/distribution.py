@@ -1,0 +1,56 @@
+"""Spreads training over devices and hosts. Everything but the training step stays on one device."""
+
+import functools
+import os
+
+import tensorflow as tf
+
+from kge_keras.committee import Committee
+from kge_keras.errors import UserError
+from kge_keras.members import Embedding
+
+
+@functools.cache  # a process can join a cluster only once
+def default_strategy() -> tf.distribute.Strategy:
+    """Every host in TF_CONFIG, or else every local GPU, or else the one device."""
+    if os.environ.get("TF_CONFIG"):
+        try:
+            return tf.distribute.MultiWorkerMirroredStrategy()
+        except (ValueError, KeyError, TypeError, AttributeError, RuntimeError) as error:
+            raise UserError(f"Cannot join the cluster in TF_CONFIG: {error}") from error
+    if len(tf.config.list_logical_devices("GPU")) > 1:
+        return tf.distribute.MirroredStrategy()
+    return tf.distribute.get_strategy()
+
+
+def is_chief(strategy: tf.distribute.Strategy) -> bool:
+    return strategy.extended.should_checkpoint is not False
+
+
+def mirrored(committee: Committee, strategy: tf.distribute.Strategy) -> Committee:
+    """A copy of the committee's embeddings on every replica; with one replica, the committee."""
+    if strategy.num_replicas_in_sync == 1:
+        return committee
+    places = [i for i, member in enumerate(committee.members) if isinstance(member, Embedding)]
+    with strategy.scope():
+        members = [committee.members[i] for i in places]
+        copy = Committee([type(member).from_config(member.get_config()) for member in members])
+    copy.say.assign(committee.say.numpy()[:, places])
+    copy_weights(committee, copy)
+    return copy
+
+
+def copy_weights(source: Committee, target: Committee) -> None:
+    if source is not target:
+        for old, new in zip(target.trainable_weights, source.trainable_weights, strict=True):
+            old.assign(new.numpy())
+
+
+def from_every_replica(strategy: tf.distribute.Strategy, value: float) -> list[float]:
+    """Each replica's value, the chief's first, so that all hosts can take the same decision."""
+    if strategy.num_replicas_in_sync == 1:
+        return [value]
+    own = strategy.experimental_distribute_values_from_function(
+        lambda _: tf.constant([value], tf.float64)
+    )
+    return strategy.gather(own, axis=0).numpy().tolist()

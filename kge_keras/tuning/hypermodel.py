@@ -1,0 +1,108 @@
+"""The committee as a KerasTuner `HyperModel`."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import keras
+import keras_tuner
+import numpy as np
+
+from kge_keras.committee import Committee
+from kge_keras.errors import Diverged, UserError
+from kge_keras.graph import Graph
+from kge_keras.members import FactIndex
+from kge_keras.ranking.evaluation import Evaluator, metrics
+from kge_keras.recipes import Recipe, load_recipe
+from kge_keras.training.monitor import Monitor
+from kge_keras.training.sizing import fit_to
+from kge_keras.training.stages import Stages
+from kge_keras.tuning.space import Space
+
+MIN_VALID, MAX_SCORED = 20, 5000
+
+
+class CommitteeHyperModel(keras_tuner.HyperModel):
+    """Trains variations of a recipe, and scores each by `val_mrr`, its filtered MRR.
+
+    Half of the validation facts stop the training and fit the members' weights; the score comes
+    from the other half. A tuner's `epochs` count in parts of the recipe's own: `FULL` is all.
+
+    Args:
+        graph: The facts. Its test split is not read.
+        recipe: The recipe that trials vary.
+        space: A search space's file; by default, the shipped one.
+    """
+
+    FULL = 9
+    OBJECTIVE = keras_tuner.Objective("val_mrr", "max")
+
+    def __init__(
+        self, graph: Graph, recipe: str | Path | Recipe = "default", space: str | Path | None = None
+    ) -> None:
+        super().__init__()
+        self.space = Space(load_recipe(recipe), space)
+        valid = np.random.default_rng(0).permutation(graph.learnable_valid)
+        if len(valid) < MIN_VALID:
+            raise UserError(f"A search needs {MIN_VALID} validation facts, and has {len(valid)}.")
+        self.scored, fitted = np.split(valid, [min(len(valid) // 2, MAX_SCORED)])
+        self.graph = replace(graph, valid=fitted, test=graph.test[:0])
+        self._known = np.concatenate([graph.train, graph.valid])
+        self._rules: dict[tuple, Any] = {}
+
+    def build(self, hp: keras_tuner.HyperParameters) -> Committee:
+        return self._untrained(self.space.recipe(hp))
+
+    def fit(
+        self,
+        hp: keras_tuner.HyperParameters,
+        model: Committee,
+        epochs: int = FULL,
+        initial_epoch: int = 0,
+        callbacks: list[keras.callbacks.Callback] | None = None,
+        **_: Any,
+    ) -> dict[str, float]:
+        """To the callbacks, the whole training is one epoch. A diverged trial scores 0."""
+        listeners = keras.callbacks.CallbackList(callbacks, model=model)
+        listeners.on_train_begin()
+        listeners.on_epoch_begin(epochs - 1)
+        mrr = self._train(model, self.space.recipe(hp), (epochs - initial_epoch) / self.FULL)
+        listeners.on_epoch_end(epochs - 1, {"val_mrr": mrr})
+        listeners.on_train_end({"val_mrr": mrr})
+        return {"val_mrr": mrr}
+
+    def score(self, recipe: Recipe) -> float:
+        """The `val_mrr` of a recipe trained from scratch at its full budget."""
+        return self._train(self._untrained(recipe), recipe, 1.0)
+
+    def _stages(self, recipe: Recipe, share: float = 1.0) -> Stages:
+        recipe = fit_to(self.graph, recipe)[0]
+        members = {
+            name: replace(member, epochs=int(np.ceil(member.epochs * share)))
+            for name, member in recipe.members.items()
+        }
+        return Stages(self.graph, replace(recipe, members=members), Monitor())
+
+    def _untrained(self, recipe: Recipe) -> Committee:
+        stages, mining = self._stages(recipe), (recipe.max_hops, recipe.seed)
+        embeddings = [stages.new_member(name) for name in recipe.members]
+        committee = stages.assemble(embeddings, self.graph.train, self._rules.get(mining))
+        if recipe.structure:
+            self._rules[mining] = committee.members[-1].rule_table()
+        return committee
+
+    def _train(self, committee: Committee, recipe: Recipe, share: float) -> float:
+        stages = self._stages(recipe, share)
+        try:
+            for member in committee.members[: len(recipe.members)]:
+                stages.pretrain(member)
+            stages.weigh(committee)
+            if recipe.finetuning.epochs:
+                trainee = Committee(committee.members)  # keeps the optimizer out of checkpoints
+                trainee.say.assign(committee.say)
+                stages.finetune(trainee)
+        except Diverged:
+            return 0.0
+        known = FactIndex.of(self._known, *stages.sizes)
+        ranks = Evaluator(committee, known, ["committee"], stages.num_trained).ranks(self.scored)
+        return metrics(ranks["committee"]["filtered"])["mrr"]
