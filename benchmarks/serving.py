@@ -1,0 +1,156 @@
+"""Time a run's export: in a session, over gRPC, and while a new version is published.
+
+python benchmarks/serving.py RUN [--peer-python PATH]
+"""
+
+import argparse
+import itertools
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import grpc
+import numpy as np
+
+from kge_keras.cli.quiet import import_tensorflow
+
+USER_ENVIRONMENT = dict(os.environ)  # with our log level set, the server would not start quietly
+import_tensorflow()
+
+from tensorflow_serving.apis.model_pb2 import ModelSpec  # noqa: E402
+from tensorflow_serving.apis.prediction_service_pb2_grpc import PredictionServiceStub  # noqa: E402
+
+from kge_keras import Graph, load  # noqa: E402
+from kge_keras.serving.protocol import predict_request  # noqa: E402
+from kge_keras.serving.session import Loaded  # noqa: E402
+from kge_keras.serving.versions import publish  # noqa: E402
+
+CLIENTS = 8
+# The weights are random, which makes no difference to the time.
+PEER = """
+import sys, time, numpy as np, torch
+from pykeen.models import ComplEx
+from pykeen.predict import predict_target
+from pykeen.triples import TriplesFactory
+
+facts, entities, relations = np.load(sys.argv[1]), int(sys.argv[2]), int(sys.argv[3])
+ids = [{str(at): at for at in range(count)} for count in (entities, relations)]
+factory = TriplesFactory(torch.as_tensor(facts).long(), *ids)
+model = ComplEx(triples_factory=factory, embedding_dim=100, random_seed=0).eval()
+moments = []
+for head, relation, _ in np.random.default_rng(0).permutation(facts)[:45]:
+    start = time.perf_counter()
+    found = predict_target(model, head=str(head), relation=str(relation), triples_factory=factory)
+    ranked = time.perf_counter()
+    found.filter_triples(factory)
+    moments.append([ranked - start, time.perf_counter() - start])
+print(*np.median(moments[5:], axis=0))
+"""
+
+
+def requests(graph: Graph, size: int) -> list:
+    """Tail questions from random facts, so a batch mixes relations as the graph does."""
+    batches = graph.facts[np.random.default_rng(0).integers(len(graph.facts), size=(200, size))]
+    return [
+        predict_request(
+            ModelSpec(name="model"),
+            {"head": graph.entities.labels[heads], "relation": graph.relations.labels[relations]},
+        )
+        for heads, relations, _ in batches.transpose(0, 2, 1)
+    ]
+
+
+def timings(ask: Callable, questions: list, seconds: float) -> np.ndarray:
+    ask(questions[-1])
+    moments, endless = [time.perf_counter()], itertools.cycle(questions)
+    while moments[-1] < moments[0] + seconds:
+        ask(next(endless))
+        moments.append(time.perf_counter())
+    return np.diff(moments)
+
+
+def against_peer(graph: Graph, version: Path, peer_python: str | None) -> None:
+    ours = np.median(timings(Loaded(version).predict, requests(graph, 1), 2))
+    print(f"One top-10 question through the SavedModel: {1000 * ours:.2f} ms (median)")
+    if peer_python:
+        np.save(facts := version.with_name("facts.npy"), graph.facts)
+        sizes = str(len(graph.entities)), str(len(graph.relations))
+        medians = subprocess.check_output([peer_python, "-W", "ignore", "-c", PEER, facts, *sizes])
+        tasks = "PyKEEN's predict_target, ComplEx-100", "The same, then hiding known facts as we do"
+        for task, peer in zip(tasks, map(float, medians.split()), strict=True):
+            print(f"{task}: {1000 * peer:.1f} ms, {peer / ours:.1f} times as long")
+
+
+def over_grpc(graph: Graph, address: str) -> None:
+    with grpc.insecure_channel(address) as channel:
+        for size, seconds in ((1, 3), (64, 8)):
+            took = timings(PredictionServiceStub(channel).Predict, requests(graph, size), seconds)
+            p50, p99 = 1000 * np.percentile(took, [50, 99])
+            print(
+                f"gRPC, batches of {size}: p50 {p50:.1f} ms, p99 {p99:.1f} ms, "
+                f"{size / took.mean():,.0f} questions/s ({len(took):,} calls by one client)"
+            )
+
+
+def while_publishing(graph: Graph, address: str, version: Path, seconds: float) -> bool:
+    """Whether no request failed, and both versions answered."""
+    draft, questions = shutil.copytree(version, version.with_name(".partial")), requests(graph, 1)
+
+    def client() -> Counter:
+        seen: Counter = Counter()
+        # A connection of its own; channels to one address would otherwise share one.
+        with grpc.insecure_channel(address, [("grpc.use_local_subchannel_pool", 1)]) as channel:
+            stub = PredictionServiceStub(channel)
+
+            def ask(request: object) -> None:
+                try:
+                    seen[f"version {stub.Predict(request, 30).model_spec.version.value}"] += 1
+                except grpc.RpcError:
+                    seen["failed"] += 1
+
+            timings(ask, questions, seconds)
+        return seen
+
+    with ThreadPoolExecutor(CLIENTS) as pool:
+        clients = [pool.submit(client) for _ in range(CLIENTS)]
+        time.sleep(seconds / 10)
+        publish(draft)
+    seen = sum((own.result() for own in clients), Counter())
+    counts = ", ".join(f"{key}: {seen[key]:,}" for key in ("version 1", "version 2", "failed"))
+    print(f"{CLIENTS} clients for {seconds:g} s while a version is published. {counts}")
+    return set(seen) == {"version 1", "version 2"}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("run", metavar="RUN")
+    parser.add_argument("--peer-python", metavar="PATH", help="an interpreter that has PyKEEN")
+    parser.add_argument("--seconds", type=float, default=30, help="of the eight clients")
+    options = parser.parse_args()
+    run = load(options.run)
+    print(f"{run.graph}; {', '.join(member.name for member in run.committee.members)}")
+    with tempfile.TemporaryDirectory() as folder:
+        version = run.export(Path(folder, "model"))
+        against_peer(run.graph, version, options.peer_python)
+        command = [sys.executable, "-m", "kge_keras.cli", "serve", version.parent, "--port", "0"]
+        with subprocess.Popen(
+            command, stdout=subprocess.PIPE, text=True, env=USER_ENVIRONMENT
+        ) as server:
+            try:
+                address = server.stdout.readline().split()[-1]
+                over_grpc(run.graph, address)
+                is_seamless = while_publishing(run.graph, address, version, options.seconds)
+            finally:
+                server.terminate()
+    sys.exit(not is_seamless)
+
+
+if __name__ == "__main__":
+    main()
