@@ -21,6 +21,7 @@ from kge_keras.members import (
 from kge_keras.ranking.evaluation import evaluate
 from kge_keras.run.pipeline import train
 from kge_keras.run.run import Run, load
+from kge_keras.serving.client import Client
 from kge_keras.tables import write_table
 from kge_keras.training.optimizers import LazyAdam, RowAdagrad
 from kge_keras.training.sampling import corrupted_batches
@@ -30,6 +31,7 @@ from kge_keras.tuning.search import tune
 __all__ = [
     "RESCAL",
     "Bilinear",
+    "Client",
     "Committee",
     "CommitteeHyperModel",
     "CommitteeLikelihood",

@@ -16,7 +16,7 @@ from kge_keras.slots import HEAD, TAIL
 #   relations              [groups]
 #   negatives              [1, 1, n] for the whole batch, or [2, groups, n] by side and group
 #   corrections            like negatives: added to their scores, to undo uneven sampling
-#   rival_slots            [m]; present only when relations are predicted too
+#   rival_relations        [m]; present only when relations are predicted too
 Batch = dict[str, tf.Tensor]
 
 
@@ -184,17 +184,19 @@ class Committee(keras.Model):
             member.entity_vectors, [batch["heads"], batch["tails"], batch["negatives"]]
         )
         pools = tf.unstack(pools)
-        slots = [2 * batch["relations"] + side for side in (TAIL, HEAD)]
-        predicts_relations = self.relation_loss and isinstance(member, Bilinear)
-        wanted = slots if member.reciprocal else slots[:1]
-        rows = _gather_once(
-            member.relation_rows, wanted + ([batch["rival_slots"]] if predicts_relations else [])
-        )
+        sides = (TAIL, HEAD) if member.reciprocal else (TAIL,)
+        slots = [2 * batch["relations"] + side for side in sides]
+        if predicts_relations := self.relation_loss and isinstance(member, Bilinear):
+            if "rival_relations" not in batch:
+                raise ValueError("relation_loss needs batches made with `rival_relations`.")
+            rival_slots = tf.concat([2 * batch["rival_relations"] + side for side in sides], 0)
+            slots.append(rival_slots)
+        rows = _gather_once(member.relation_rows, slots)
         positive, negatives, side_loss = [], [], tf.zeros_like(batch["weights"])
         for side, anchors, answers in ((TAIL, heads, tails), (HEAD, tails, heads)):
-            relation = rows[side % len(wanted)]
+            relation = rows[side % len(sides)]
             query = member.ask(anchors, relation, side)
-            is_new = side < len(wanted)  # without reciprocals, both questions score a fact alike
+            is_new = side in sides  # without reciprocals, both questions score a fact alike
             positive.append(member.paired(query, relation, answers) if is_new else positive[0])
             negatives.append(member.against(query, relation, pools[side % len(pools)]))
             if member.regularization:
@@ -203,10 +205,9 @@ class Committee(keras.Model):
                     side_loss += member.penalty(relation)[:, None] / 2
             if predicts_relations and is_new:
                 rivals = dots(member.relation_query(anchors, answers), rows[-1][None])
-                shared = 1 if member.reciprocal else 2
-                is_own = batch["rival_slots"] // shared == slots[side][:, None, None] // shared
+                is_own = rival_slots == slots[side][:, None, None]
                 loss = softmax_loss(positive[-1], tf.where(is_own, IGNORED, rivals))
-                side_loss += self.relation_loss * loss / len(wanted)
+                side_loss += self.relation_loss * loss / len(sides)
         return Scores(positive, negatives, side_loss)
 
     def make_predict_function(self, force: bool = False) -> None:
@@ -223,6 +224,10 @@ class Committee(keras.Model):
     def from_config(cls, config: dict[str, Any]) -> "Committee":
         members = [keras.saving.deserialize_keras_object(member) for member in config["members"]]
         return cls(members, name=config["name"])
+
+    def compile_from_config(self, config: dict[str, Any]) -> None:
+        self.compile(**keras.saving.deserialize_keras_object(config))
+        self.optimizer.build(self.trainable_weights)
 
     def get_compile_config(self) -> dict[str, Any]:
         config = super().get_compile_config()

@@ -44,7 +44,9 @@ def parser() -> argparse.ArgumentParser:
     add("--trials", type=_count, metavar="N", help="stop after so many (default: 20)")
     add("--minutes", type=float, metavar="M", help="start no trial after so long")
     add("--method", choices=("hyperband", "bayesian", "random"), default="bayesian")
-    add("--space", metavar="FILE", type=_existing, help="a search space in place of the shipped one")
+    add(
+        "--space", metavar="FILE", type=_existing, help="a search space in place of the shipped one"
+    )
     add("--workers", type=_count, default=1, metavar="N", help="trials run at once (default: 1)")
 
     add = command("evaluate", "Measure a run on its test facts.", run=True)

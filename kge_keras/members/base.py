@@ -154,10 +154,10 @@ class Embedding(Member):
     # What follows from it.
 
     def entity_vectors(self, ids: tf.Tensor) -> tf.Tensor:
-        return self.vectors(tf.gather(self.entities.value, ids))
+        return self.vectors(tf.gather(read(self.entities), ids))
 
     def relation_rows(self, slots: tf.Tensor) -> tf.Tensor:
-        return tf.gather(self.relations.value, slots if self.reciprocal else slots // 2)
+        return tf.gather(read(self.relations), slots if self.reciprocal else slots // 2)
 
     def ask(self, anchors: tf.Tensor, relation: tf.Tensor, side: int) -> Query:
         """Like `query`, but a reciprocal row treats a head question as a tail question."""
@@ -180,13 +180,13 @@ class Embedding(Member):
         return self.regularization * tf.reduce_sum(sizes, -1)
 
     def score_all(self, anchors: tf.Tensor, slots: tf.Tensor) -> tf.Tensor:
-        everyone = self.vectors(tf.convert_to_tensor(self.entities.value))[None]
-        return self.against(*self._ask_either_side(anchors, slots), everyone)
+        everyone = self.vectors(read(self.entities))[None]
+        return self.against(*self.ask_either_side(anchors, slots), everyone)
 
     def score_answers(self, anchors: tf.Tensor, slots: tf.Tensor, answers: tf.Tensor) -> tf.Tensor:
-        return self.paired(*self._ask_either_side(anchors, slots), self.entity_vectors(answers))
+        return self.paired(*self.ask_either_side(anchors, slots), self.entity_vectors(answers))
 
-    def _ask_either_side(self, anchors: tf.Tensor, slots: tf.Tensor) -> tuple[Query, tf.Tensor]:
+    def ask_either_side(self, anchors: tf.Tensor, slots: tf.Tensor) -> tuple[Query, tf.Tensor]:
         vectors, relation = self.entity_vectors(anchors), self.relation_rows(slots)
         tail, head = (self.ask(vectors, relation, side) for side in (TAIL, HEAD))
         asks_head = (slots % 2 == HEAD)[:, None]
@@ -196,6 +196,14 @@ class Embedding(Member):
     def get_config(self) -> dict[str, Any]:
         names = ("dim", "reciprocal", "regularizer", "regularization", "initial_scale", "seed")
         return {**super().get_config(), **{name: getattr(self, name) for name in names}}
+
+
+def read(weight: keras.Variable) -> tf.Tensor:
+    """A weight as a tensor, without a copy.
+
+    Once rows have been gathered from a variable itself, TensorFlow copies all of it at every read.
+    """
+    return tf.convert_to_tensor(weight.value)
 
 
 def dots(left: tf.Tensor, right: tf.Tensor) -> tf.Tensor:

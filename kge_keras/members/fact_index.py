@@ -6,6 +6,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from kge_keras.members.base import read
 from kge_keras.slots import questions
 
 
@@ -28,7 +29,7 @@ class Table(keras.layers.Layer):
     def span(self, first: tf.Tensor, width: int) -> tuple[tf.Tensor, tf.Tensor]:
         """Where the keys from each `first` up to `first + width` start and stop."""
         return tuple(
-            tf.split(tf.searchsorted(self.keys.value, tf.concat([first, first + width], 0)), 2)
+            tf.split(tf.searchsorted(read(self.keys), tf.concat([first, first + width], 0)), 2)
         )
 
     def find(
@@ -63,7 +64,7 @@ class FactIndex(Table):
     ) -> tuple[tf.Tensor, tf.Tensor]:
         """Each known answer: which question, and its id. Questions over `most` are skipped."""
         rows, places = self.find(self._key(anchors, slots), self.num_entities, most)
-        return rows, tf.cast(tf.gather(self.keys.value, places) % self.num_entities, tf.int32)
+        return rows, tf.cast(tf.gather(read(self.keys), places) % self.num_entities, tf.int32)
 
     def pairs(self, anchors: tf.Tensor, slots: tf.Tensor) -> tf.Tensor:
         """The same as rows of (question, answer), which index a matrix of scores."""
@@ -72,7 +73,7 @@ class FactIndex(Table):
     def neighbours(self, anchors: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
         """Each fact about each anchor: which anchor, the slot, and the answer."""
         rows, places = self.find(self._key(anchors), self.num_slots * self.num_entities)
-        keys = tf.gather(self.keys.value, places)
+        keys = tf.gather(read(self.keys), places)
         slots, answers = keys // self.num_entities % self.num_slots, keys % self.num_entities
         return rows, tf.cast(slots, tf.int32), tf.cast(answers, tf.int32)
 

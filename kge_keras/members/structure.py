@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from kge_keras.graph.traits import affinities, traits
 from kge_keras.members import rules
-from kge_keras.members.base import Member
+from kge_keras.members.base import Member, read
 from kge_keras.members.fact_index import FactIndex, Table
 
 # What is known of a candidate, and how much each feature counts before fitting.
@@ -92,7 +92,7 @@ class Structure(Member):
         return table.astype(dict.fromkeys(rules.HOPS, int))
 
     def score_all(self, anchors: tf.Tensor, slots: tf.Tensor) -> tf.Tensor:
-        weights, size = tf.gather(self.feature_weights.value, slots), tf.shape(anchors)[1]
+        weights, size = tf.gather(read(self.feature_weights), slots), tf.shape(anchors)[1]
         by_slot = tf.einsum("fgn,gf->gn", self._by_slot(slots), weights[:, : len(SLOT_FEATURES)])
         keys, values = self._by_pair(tf.reshape(anchors, [-1]), tf.repeat(slots, size))
         groups = keys // (tf.cast(size, tf.int64) * self.num_entities)
@@ -104,7 +104,7 @@ class Structure(Member):
     def score_answers(self, anchors: tf.Tensor, slots: tf.Tensor, answers: tf.Tensor) -> tf.Tensor:
         slots = tf.repeat(slots, tf.shape(anchors)[1])
         features = self.features(tf.reshape(anchors, [-1]), slots, tf.reshape(answers, [-1, 1]))
-        scores = tf.reduce_sum(features[..., 0] * tf.gather(self.feature_weights.value, slots), 1)
+        scores = tf.reduce_sum(features[..., 0] * tf.gather(read(self.feature_weights), slots), 1)
         return tf.reshape(scores, tf.shape(anchors))
 
     def features(self, anchors: tf.Tensor, slots: tf.Tensor, candidates: tf.Tensor) -> tf.Tensor:
@@ -126,7 +126,7 @@ class Structure(Member):
     def apply_rules(self, anchors: tf.Tensor, slots: tf.Tensor) -> tuple[tf.Tensor, ...]:
         """Each path that a rule finds: its question, body, confidence and entities."""
         asked, places = self.rules.find(tf.cast(slots, tf.int64), 1)
-        found = tf.gather(self.rules.rows.value, places)
+        found = tf.gather(read(self.rules.rows), places)
         bodies, confidence = tf.cast(found[:, :-1], tf.int32), found[:, -1]
         walks, paths = rules.walk(self.facts, tf.gather(anchors, asked), bodies)
         return *(tf.gather(part, walks) for part in (asked, bodies, confidence)), paths
@@ -137,15 +137,15 @@ class Structure(Member):
         rows, places = self.affinities.find(
             tf.cast(slots, tf.int64) * self.num_traits, self.num_traits
         )
-        columns = tf.cast(tf.gather(self.affinities.keys.value, places) % self.num_traits, tf.int32)
-        shares = tf.gather(self.affinities.rows.value, places)
+        columns = tf.cast(tf.gather(read(self.affinities.keys), places) % self.num_traits, tf.int32)
+        shares = tf.gather(read(self.affinities.rows), places)
         shares = tf.scatter_nd(
             tf.stack([columns, rows], 1), shares, [self.num_traits, tf.size(slots)]
         )
         own = tf.one_hot(slots, self.num_traits, axis=0)
         is_slot = tf.cast(tf.range(self.num_traits)[:, None] < 2 * self.num_relations, tf.float32)
 
-        keys = tf.convert_to_tensor(self.traits.keys.value)
+        keys = read(self.traits.keys)
         pairs = tf.stack([keys // self.num_traits, keys % self.num_traits], 1)
 
         def per_entity(values: tf.Tensor, by_trait: list[tf.Tensor]) -> list[tf.Tensor]:
@@ -153,7 +153,7 @@ class Structure(Member):
             sums = tf.transpose(tf.sparse.sparse_dense_matmul(held, tf.concat(by_trait, 1)))
             return [sums[:-1], sums[-1:]]
 
-        counts = tf.convert_to_tensor(self.traits.rows.value)
+        counts = read(self.traits.rows)
         count, degree = per_entity(counts, [own, is_slot])
         total, num_traits = per_entity(
             tf.ones_like(counts), [shares * (1 - own), tf.ones_like(is_slot)]

@@ -9,6 +9,7 @@ import tensorflow as tf
 from kge_keras.committee import Committee
 from kge_keras.losses import IGNORED, log_sigmoid
 from kge_keras.members import Embedding, FactIndex
+from kge_keras.members.base import read
 from kge_keras.ranking.evaluation import other_answers, ranks_of
 from kge_keras.ranking.scan import Block, Scan, compiled, hide
 from kge_keras.slots import HEAD, TAIL
@@ -27,6 +28,7 @@ class Calibration(NamedTuple):
     threshold: np.ndarray  # []: the probability from which the verdict is yes
     missing: np.ndarray  # [slots, features]: from the question that proposes a triple
     review: np.ndarray  # [slots, features]: corrects that, from the triple's other question
+    ceiling: np.ndarray  # []: the chance that even a sure fact is among the held-out ones
     relation: np.ndarray  # [features]
 
 
@@ -38,6 +40,8 @@ class Answerer:
         known: The facts that are not news.
         calibration: The coefficients.
         num_candidates: Only the ids below this share in a question's probability.
+        trained: The facts that the model learned from, if fewer than `known`. Verdicts and
+            completions are computed from these, as they were when the coefficients were fitted.
     """
 
     def __init__(
@@ -46,9 +50,10 @@ class Answerer:
         known: FactIndex,
         calibration: Calibration,
         num_candidates: int | None = None,
+        trained: FactIndex | None = None,
     ) -> None:
         self.committee, self.known, self.calibration = committee, known, calibration
-        self.num_candidates = num_candidates
+        self.num_candidates, self.trained = num_candidates, trained or known
 
     def top(self, block: Block, k: tf.Tensor, include_known: bool = False) -> list[tf.Tensor]:
         """The best k ids, with −1 past the last candidate, and their shares of the question."""
@@ -61,7 +66,7 @@ class Answerer:
 
     def evidence(self, block: Block, answers: tf.Tensor) -> list[tf.Tensor]:
         """What one question says of a triple: features, and each member's reciprocal rank."""
-        others = other_answers(self.known, block, answers)
+        others = other_answers(self.trained, block, answers)
         own = tf.stack([tf.range(tf.size(answers)), answers], 1)
         score = self._sharpness(block) * tf.gather_nd(block.committee, own)
         rivals = self._log_total(block, hide(block.committee, tf.concat([others, own], 0)))
@@ -87,7 +92,7 @@ class Answerer:
         """Verdicts, from the `evidence` of the triples' tail questions and then head questions."""
         heads, relations, tails = tf.unstack(triples, 3, axis=1)
         coefficients = tf.gather(self.calibration.verdict, relations)
-        probability = tf.sigmoid(tf.reduce_sum(coefficients * both_sides(features), 1))
+        probability = tf.sigmoid(tf.reduce_sum(coefficients * both_sides(features, votes), 1))
         is_known = self.known.contains(heads, 2 * relations, tails)
         probability = tf.where(is_known, 1.0, probability)
         votes = tf.maximum(*tf.split(votes, 2))
@@ -102,16 +107,16 @@ class Answerer:
     def prospects(
         self, block: Block, k: tf.Tensor, allowed: tf.Tensor | None = None
     ) -> list[tf.Tensor]:
-        """The best k unknown ids among those `allowed`, their log-shares, and features of the
+        """The best k untrained ids among those `allowed`, their log-shares, and features of the
         question that tell whether it lacks an answer at all."""
-        pairs = self.known.pairs(block.anchors, block.slots)
+        pairs = self.trained.pairs(block.anchors, block.slots)
         scores = hide(block.committee, pairs)
         total = self._log_total(block, scores)
         if allowed is not None:
             scores = tf.where(allowed, scores, IGNORED)
         ids, best = top_k(scores[:, : self.num_candidates], k)
         shares = tf.where(ids < 0, 0.0, self._sharpness(block)[:, None] * best - total[:, None])
-        degree = tf.math.log1p(tf.cast(self.known.degree(block.anchors), tf.float32))
+        degree = tf.math.log1p(tf.cast(self.trained.degree(block.anchors), tf.float32))
         features = [tf.ones_like(total), degree - 3, *self._beside_known(block, pairs, total)]
         return [ids, shares, tf.stack(features, 1)]
 
@@ -122,7 +127,7 @@ class Answerer:
         triples = tf.stack([heads, relations, tails], 1)
         features = [m.call(triples) for m in self.committee.members if isinstance(m, Embedding)]
         for side, ends in ((TAIL, heads), (HEAD, tails)):
-            count = tf.cast(self.known.count(ends, 2 * relations + side), tf.float32)
+            count = tf.cast(self.trained.count(ends, 2 * relations + side), tf.float32)
             features += [tf.sign(count), tf.math.log1p(count)]
         return tf.stack(features, 1), self.known.contains(heads, 2 * relations, tails)
 
@@ -143,7 +148,7 @@ class Answerer:
 
     def embed(self, ids: tf.Tensor) -> tf.Tensor:
         """The members' rows side by side, each scaled so that every member counts alike."""
-        tables = [m.entities.value for m in self.committee.members if isinstance(m, Embedding)]
+        tables = [read(m.entities) for m in self.committee.members if isinstance(m, Embedding)]
         rows = [tf.math.l2_normalize(tf.gather(table, ids), axis=-1) for table in tables]
         return tf.concat(rows, -1) / len(rows) ** 0.5
 
@@ -173,9 +178,9 @@ def top_k(scores: tf.Tensor, k: tf.Tensor | int) -> tuple[tf.Tensor, tf.Tensor]:
     return tf.where(values > IGNORED, tf.pad(best.indices, padding), -1), values
 
 
-def both_sides(features: tf.Tensor) -> tf.Tensor:
-    """A constant, the tail question's features and the head question's, in one row."""
-    as_tail, as_head = tf.split(features, 2)
+def both_sides(features: tf.Tensor, votes: tf.Tensor) -> tf.Tensor:
+    """A constant, the tail question's `evidence` and the head question's, in one row."""
+    as_tail, as_head = tf.split(tf.concat([features, tf.math.log(votes) / NATS], 1), 2)
     return tf.concat([tf.ones_like(as_tail[:, :1]), as_tail, as_head], 1)
 
 

@@ -9,7 +9,7 @@ from scipy.special import expit
 
 from kge_keras.committee import Committee
 from kge_keras.graph import Graph
-from kge_keras.losses import IGNORED, softmax_loss
+from kge_keras.losses import IGNORED, log_sigmoid, softmax_loss
 from kge_keras.members import Embedding, FactIndex
 from kge_keras.ranking.answers import (
     Answerer,
@@ -28,7 +28,7 @@ MAX_SCORES = 5 * 10**8  # ranked for one fit
 MAX_RELATION_SCORES = 100_000
 PROSPECTS = 32  # of each question, when fitting the chance of being missing
 BINS = 10
-VS, MS, RS = 10.0, 3.0, 1.0
+SHRINKAGE = 20.0
 
 
 def calibrate(committee: Committee, graph: Graph, seed: int = 0) -> Calibration:
@@ -39,7 +39,7 @@ def calibrate(committee: Committee, graph: Graph, seed: int = 0) -> Calibration:
     facts = rng.permutation(graph.learnable_valid)[:most]
     trained = FactIndex.of(graph.train, *sizes)
     known = FactIndex.of(np.concatenate([graph.train, graph.valid]), *sizes)
-    calibration = _unfitted(committee)
+    calibration = unfitted(committee)
     if not len(facts):
         return calibration
 
@@ -50,12 +50,13 @@ def calibrate(committee: Committee, graph: Graph, seed: int = 0) -> Calibration:
     given = graph.valid_negatives[graph.valid_negatives[:, ::2].max(axis=1) < limit]
     false = rng.permutation(given)[:most] if len(given) else corrupt(facts, graph, known, rng)
     verdict, threshold = _fit_verdict(answerer, facts, false)
-    missing, review = _fit_completion(answerer, graph, known, 2 * most, rng)
+    missing, review, ceiling = _fit_completion(answerer, graph, known, 2 * most, rng)
     return calibration._replace(
         verdict=verdict,
         threshold=threshold,
         missing=missing,
         review=review,
+        ceiling=ceiling,
         relation=_fit_relation(answerer, facts[: max(100, MAX_RELATION_SCORES // sizes[1])]),
     )
 
@@ -98,16 +99,17 @@ def classification(true: pd.DataFrame, false: pd.DataFrame) -> dict[str, Any]:
     }
 
 
-def _unfitted(committee: Committee) -> Calibration:
+def unfitted(committee: Committee) -> Calibration:
     num_relations = committee.num_relations
     embeddings = sum(isinstance(member, Embedding) for member in committee.members)
-    side = [2, 2, 0, 0, 0]
+    side = [2, 2, 0, 0, 0] + [0] * len(committee.members)
     return Calibration(
         sharpness=np.ones(2 * num_relations, np.float32),
         verdict=np.tile(np.float32([4, *side, *side]), (num_relations, 1)),
         threshold=np.float32(0.5),
         missing=np.tile(np.float32([0, -2, 0, 0, 0, 0]), (2 * num_relations, 1)),
         review=np.tile(np.float32([0, 0, 2, 0, 0, 0, 0]), (2 * num_relations, 1)),
+        ceiling=np.float32(1),
         relation=np.float32([1 / embeddings] * embeddings + [1, 0, 1, 0]),
     )
 
@@ -122,7 +124,7 @@ def _fit_sharpness(
         return surprise(tf.exp(log_sharpness) * scores, log_weights)
 
     slots, *data = Shortlists(committee, facts, known, limit, describe)()
-    return np.exp(fit_shrunk(loss, [0], slots, 2 * committee.num_relations, data, 20)[:, 0])
+    return np.exp(fit_shrunk(loss, [0], slots, 2 * committee.num_relations, data, SHRINKAGE)[:, 0])
 
 
 def _fit_verdict(
@@ -132,7 +134,7 @@ def _fit_verdict(
     if not len(false):
         return start.verdict, start.threshold
     triples = np.concatenate([true, false])
-    features = both_sides(*answerer.features(questions(triples))).numpy()
+    features = both_sides(*Scan(answerer.committee, answerer.evidence)(questions(triples))).numpy()
     signs = np.repeat(np.float32([1, -1]), [len(true), len(false)])
     weights = np.where(signs > 0, len(triples) / len(true), len(triples) / len(false)) / 2
 
@@ -142,7 +144,7 @@ def _fit_verdict(
         return weights * tf.nn.softplus(-signs * tf.reduce_sum(coefficients * features, 1))
 
     data = [features, signs, weights]
-    shrinkage = [VS / 20] + [VS] * (features.shape[1] - 1)  # a relation's own threshold is freest
+    shrinkage = [1] + [SHRINKAGE] * (features.shape[1] - 1)  # a relation's own threshold is freest
     verdict = fit_shrunk(loss, start.verdict[0], triples[:, 1], len(start.verdict), data, shrinkage)
     logits = (verdict[triples[:, 1]] * features).sum(1)
     # Accuracy is smoothed, so that the threshold does not chase single triples.
@@ -153,8 +155,8 @@ def _fit_verdict(
 
 def _fit_completion(
     answerer: Answerer, graph: Graph, known: FactIndex, most: int, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
-    """The coefficients `missing` and `review`, fitted to find the validation facts in the graph."""
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """`missing`, `review` and `ceiling`, fitted to find the validation facts in the graph."""
     # Few questions have a validation answer, so those are sampled apart from the rest.
     asked = pd.DataFrame(questions(graph.train)[:, :2]).drop_duplicates().to_numpy()
     lacks = (known.count(*asked.T) > answerer.known.count(*asked.T)).numpy()
@@ -167,31 +169,39 @@ def _fit_completion(
     weights = (ids >= 0) * weights[:, None]
 
     def missing_loss(coefficients: tf.Tensor, *batch: tf.Tensor) -> tf.Tensor:
+        logits = missing_logits(coefficients[:, :-1], *batch[:2])
         return tf.reduce_sum(
-            _held_out_loss(missing_logits(coefficients, *batch[:2]), *batch[2:]), 1
+            _held_out_loss(logits, log_sigmoid(coefficients[:, -1:]), *batch[2:]), 1
         )
 
-    data = [shares, features, truth, weights]
-    missing = fit_shrunk(missing_loss, start.missing[0], asked[:, 1], len(start.missing), data, MS)
+    data, origin = [shares, features, truth, weights], [*start.missing[0], 1]
+    shrinkage = [SHRINKAGE] * (len(origin) - 1) + [1e6]  # one ceiling for all
+    fitted = fit_shrunk(missing_loss, origin, asked[:, 1], len(start.missing), data, shrinkage)
+    missing, ceiling = fitted[:, :-1], np.float32(expit(fitted[:, -1].mean()))
 
     # Reviews cost a question each, so they are spent where a miss would matter.
     logits = missing_logits(missing[asked[:, 1]], shares, features).numpy().ravel()
     chosen, more = _sample(rng, truth.ravel(), weights.ravel() * expit(logits), most // 2)
     if not len(chosen):
-        return missing, start.review
+        return missing, start.review, ceiling
 
     def review_loss(coefficients: tf.Tensor, *batch: tf.Tensor) -> tf.Tensor:
-        return _held_out_loss(reviewed_logits(coefficients, *batch[:2]), *batch[2:])
+        return _held_out_loss(
+            reviewed_logits(coefficients, *batch[:2]), np.log(ceiling), *batch[2:]
+        )
 
     proposed, weights = proposed[chosen], weights.ravel()[chosen] * more
     data = [logits[chosen], *answerer.features(turned(proposed)), truth.ravel()[chosen], weights]
-    return missing, fit_shrunk(review_loss, start.review[0], proposed[:, 1], len(missing), data, RS)
+    review = fit_shrunk(review_loss, start.review[0], proposed[:, 1], len(missing), data, SHRINKAGE)
+    return missing, review, ceiling
 
 
-def _held_out_loss(logits: tf.Tensor, truth: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
-    # σ(logit) is the chance of being in a second batch of facts like the validation facts. No fact
-    # is in both batches, so it is also the odds of being in the first.
-    log_odds = -tf.nn.softplus(-logits)
+def _held_out_loss(
+    logits: tf.Tensor, log_ceiling: tf.Tensor, truth: tf.Tensor, weights: tf.Tensor
+) -> tf.Tensor:
+    # ceiling · σ(logit) is the chance of being in a second batch of facts like the validation
+    # facts. No fact is in both batches, so it is also the odds of being in the first.
+    log_odds = log_ceiling + log_sigmoid(logits)
     return weights * (tf.nn.softplus(log_odds) - tf.cast(truth, tf.float32) * log_odds)
 
 

@@ -53,7 +53,11 @@ def most_probable(
         )
         return [ids, tf.where(ids < 0, -np.inf, logits)]
 
-    scan, best = Scan(answerer.committee, reduce), _Best(k, logit(min_probability))
+    ceiling = float(answerer.calibration.ceiling)
+    scan, best = (
+        Scan(answerer.committee, reduce),
+        _Best(k, logit(min(1, min_probability / ceiling))),
+    )
 
     def search(asked: np.ndarray, width: int) -> None:
         ids, logits = scan(np.insert(asked, 2, width, axis=1), bar)
@@ -64,7 +68,7 @@ def most_probable(
             if not len(places):
                 break
             found = np.column_stack([asked[places // width], ids.flat[places]])
-            keep = allow(*found.T)
+            keep = allow(*found.T) & ~answerer.known.contains(*found.T).numpy()
             if keep.any():
                 best.add(
                     triples(*found[keep].T),
@@ -83,7 +87,7 @@ def most_probable(
 
     search_all(asked, FIRST_WIDTH)
     table = best.table.reset_index(drop=True)
-    return table[TRIPLE].assign(probability=expit(table["logit"].astype(float)))
+    return table[TRIPLE].assign(probability=ceiling * expit(table["logit"].astype(float)))
 
 
 def review(answerer: Answerer, proposed: np.ndarray, logits: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-BATCH_SIZE = 512
+BATCH_SIZE, STEPS, RATE = 512, 500, 0.05
 
 
 def fit_shrunk(
@@ -16,8 +16,6 @@ def fit_shrunk(
     num_groups: int,
     data: Sequence[np.ndarray],
     shrinkage: float | Sequence[float],
-    steps: int = 500,
-    rate: float = 0.05,
 ) -> np.ndarray:
     """Coefficients [num_groups, len(start)] that minimise a loss summed over examples.
 
@@ -35,7 +33,7 @@ def fit_shrunk(
     if not count:
         return origin
     shared, own = tf.Variable(tf.zeros(len(start))), tf.Variable(tf.zeros(origin.shape))
-    optimizer = keras.optimizers.Adam(keras.optimizers.schedules.CosineDecay(rate, steps))
+    optimizer = keras.optimizers.Adam(keras.optimizers.schedules.CosineDecay(RATE, STEPS))
     optimizer.build([shared, own])
     strength = tf.constant(shrinkage, tf.float32)
 
@@ -51,7 +49,7 @@ def fit_shrunk(
     columns = [
         tf.cast(c, tf.float32) if c.dtype.kind == "f" else tf.constant(c) for c in (groups, *data)
     ]
-    batches = examples.batch(min(BATCH_SIZE, count), drop_remainder=True).take(steps)
+    batches = examples.batch(min(BATCH_SIZE, count), drop_remainder=True).take(STEPS)
     for batch in batches.map(lambda rows: tuple(tf.gather(c, rows) for c in columns)).prefetch(2):
         step(*batch)
     return (origin + shared + own).numpy()

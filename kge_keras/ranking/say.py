@@ -11,14 +11,13 @@ from kge_keras.ranking.fitting import fit_shrunk
 from kge_keras.ranking.scan import Block
 from kge_keras.ranking.shortlist import Shortlists, surprise
 
-MAX_FACTS = 20_000
+MAX_FACTS, MAX_CHECKED = 20_000, 4000
 MAX_SCORES = 2 * 10**9  # ranked in one round
 ROUNDS = 2  # the second sees the mistakes of the first
-SHRINKAGE = 10.0
-PATIENCE = 0.3
-SHIFT = -1.0
-STEPS = 500
-RATE = 0.05
+SHRINKAGE = 30.0
+# The loss is 1 − p to this power. Like a reciprocal rank it is bounded, so hopeless questions do
+# not set the weights.
+FOCUS = 0.3
 # Where log σ(s + b) is a straight line for any ordinary score, so that nothing is lost to it.
 STRAIGHT = -40.0
 
@@ -55,7 +54,7 @@ def fit_say(
     shortlists = Shortlists(committee, sample, known, limit, describe)
     for _ in range(ROUNDS):
         _fit(committee, structure, others, *shortlists())
-    _yield_to_a_better_member(committee, sample, known)
+    _yield_to_a_better_member(committee, sample[:MAX_CHECKED], known, limit)
 
 
 def _fit(
@@ -69,13 +68,11 @@ def _fit(
     count, num_slots = len(committee.members), 2 * committee.num_relations
     # Members score on different scales, so each is measured from its best wrong answers.
     centre, spread = np.zeros(count, np.float32), np.ones(count, np.float32)
-    scores = values[:2000, : len(others)] if False else values[:, : len(others)]
-    centre[others] = np.median(scores[..., 1], axis=0)
+    scores = values[:, : len(others)]
+    centre[others] = np.median(scores[..., 2], axis=0)
     spread[others] = np.maximum(scores[..., 1:].std(axis=2).mean(axis=0), 1e-12)
-    start = np.zeros((count, 3))
-    start[others, 0] = np.log(2 / max(1, len(others)))
-    start[:, 2] = SHIFT
-    start[[i for i in range(count) if i not in others], 2] = -6
+    start = np.tile([0, 0, -6.0], (count, 1))  # log w, log a and b
+    start[others] = np.log(2 / len(others)), 0, -1
 
     def unpack(coefficients: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         free = tf.reshape(coefficients[:, : 3 * count], [-1, count, 3])
@@ -89,24 +86,23 @@ def _fit(
         if structure:
             own = tf.reduce_sum(values[:, len(others) :] * feature_weights[..., None], 1)
             scores.insert(committee.members.index(structure), own)
-        # Bounded, like a reciprocal rank, so that hopeless questions do not set the weights.
         return (
-            1 - tf.exp(-PATIENCE * surprise(product_of_sigmoids(scores, say), log_weights))
-        ) / PATIENCE
+            1 - tf.exp(-FOCUS * surprise(product_of_sigmoids(scores, say), log_weights))
+        ) / FOCUS
 
     origin = [*start.ravel(), *(FEATURES.values() if structure else ())]
-    fitted = fit_shrunk(
-        loss, origin, slots, num_slots, [values, log_weights], SHRINKAGE, STEPS, RATE
-    )
+    fitted = fit_shrunk(loss, origin, slots, num_slots, [values, log_weights], SHRINKAGE)
     say, feature_weights = unpack(tf.constant(fitted))
     committee.say.assign(say)
     if structure:
         structure.feature_weights.assign(feature_weights)
 
 
-def _yield_to_a_better_member(committee: Committee, facts: np.ndarray, known: FactIndex) -> None:
+def _yield_to_a_better_member(
+    committee: Committee, facts: np.ndarray, known: FactIndex, limit: int
+) -> None:
     """If one member alone ranks the facts better than the committee, give it the whole say."""
-    ranks = Evaluator(committee, known, num_candidates=None).ranks(facts)
+    ranks = Evaluator(committee, known, num_candidates=limit).ranks(facts)
     together, *alone = (np.mean(1 / own["filtered"]) for own in ranks.values())
     if max(alone) > together:
         committee.say.assign(_straight(np.eye(len(alone))[np.argmax(alone)], committee))

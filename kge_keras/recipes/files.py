@@ -79,6 +79,8 @@ def _read(recipe: str | Path) -> dict[str, Any]:
     if base not in list(SHIPPED):
         raise UserError(f"{path}: base must be one of {', '.join(SHIPPED)}, not {base!r}.")
     merged = _read(base)
+    if isinstance(members := table.get("members"), dict):  # even an empty table adds its member
+        merged["members"] |= {name: {} for name in members if name not in merged["members"]}
     for key, value in flatten(table).items():
         _override(merged, key, value)
     return merged

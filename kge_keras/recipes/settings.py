@@ -45,12 +45,11 @@ class Sampling(Checked):
     negatives: int = setting(128, least=1)
     # "batch" shares one draw among the whole batch, which makes scoring a matrix product.
     # "fact" draws afresh for each fact, as the paper does.
-    pool: str = setting("batch", among=("batch", "fact", "concept"))
+    pool: str = setting("batch", among=("batch", "fact"))
     # The share of draws made in proportion to an entity's number of facts.
     by_frequency: float = setting(0.0, most=1)
     # Relations drawn for each batch, to predict a fact's own among.
     rival_relations: int = setting(0)
-    correct: float = setting(1.0)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,6 +67,11 @@ class Stage(Sampling):
     epochs: int = setting(50)  # at most
     checks: int = setting(10, least=1)  # validations, spread evenly over the epochs
     patience: int = setting(2, least=1)  # checks without a gain before stopping
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.relation_loss and not self.rival_relations:
+            raise UserError("relation_loss needs rival_relations, such as 64.")
 
 
 @dataclass(frozen=True, kw_only=True)

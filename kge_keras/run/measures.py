@@ -61,7 +61,7 @@ class Measures:
         if not len(graph.test):
             return {}
         known = np.concatenate([graph.train, graph.valid])
-        predictor = Predictor(graph, self.committee, calibration, known, self.verbose)
+        predictor = Predictor(graph, self.committee, calibration, known, self.verbose, graph.train)
         true, rng = self.splits["test"][:MAX_VERDICTS], np.random.default_rng(0)
         false = rng.permutation(graph.test_negatives)[: len(true)]
         found: dict[str, Any] = {"coverage": float(predictor.candidates.cover(graph.test).mean())}

@@ -66,11 +66,10 @@ def train(
     graph = data if isinstance(data, Graph) else load_graph(data, seed=recipe.seed, **reading)
     earlier, notes = None, []
     if parent:
-        trained = parent.graph.facts if parent.metrics["folded_in"] else parent.graph.train
-        graph = succeeding(graph, parent.graph, trained, recipe.seed)
+        graph = succeeding(graph, parent.graph, parent.trained, recipe.seed)
         drift = parent.metrics["drift"]
         earlier = Inheritance(
-            parent.committee, parent.calibration, parent.graph, trained, drift, graph
+            parent.committee, parent.calibration, parent.graph, parent.trained, drift, graph
         )
         earlier.check(recipe)
         export_dir = export_dir or parent.exported.parent

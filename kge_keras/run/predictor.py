@@ -31,6 +31,7 @@ class Predictor:
     Args:
         known: The facts that are not news; by default, those of every split.
         verbose: Show progress on standard error.
+        trained: Those of the known facts that the committee learned from; by default, all.
     """
 
     def __init__(
@@ -40,15 +41,20 @@ class Predictor:
         calibration: Calibration,
         known: np.ndarray | None = None,
         verbose: bool = False,
+        trained: np.ndarray | None = None,
     ) -> None:
         self.graph, self.committee, self.calibration = graph, committee, calibration
         self.known, self.verbose = graph.facts if known is None else known, verbose
+        self.trained = self.known if trained is None else trained
         self._sizes = len(graph.entities), len(graph.relations)
         self._functions: dict[tuple, Any] = {}
 
     @cached_property
     def answerer(self) -> Answerer:
-        return Answerer(self.committee, FactIndex.of(self.known, *self._sizes), self.calibration)
+        known = FactIndex.of(self.known, *self._sizes)
+        is_all = len(self.trained) == len(self.known)
+        trained = known if is_all else FactIndex.of(self.trained, *self._sizes)
+        return Answerer(self.committee, known, self.calibration, trained=trained)
 
     @cached_property
     def candidates(self) -> Candidates:

@@ -31,9 +31,10 @@ class Run(Predictor):
         calibration: Calibration,
         verbose: bool = False,
     ) -> None:
-        super().__init__(graph, committee, calibration, verbose=verbose)
         self.folder, self.path = folder, folder.path
         self.recipe, self.metrics = load_recipe(folder.config), folder.read_metrics()
+        trained = graph.facts if self.metrics["folded_in"] else graph.train
+        super().__init__(graph, committee, calibration, verbose=verbose, trained=trained)
 
     def __repr__(self) -> str:
         return f"Run({str(self.path)!r}, {self.graph!r})"

@@ -1,11 +1,10 @@
 """Spares each request the work that weights which no longer change allow to be done once."""
 
-import keras
 import tensorflow as tf
 
 from kge_keras.committee import Committee
 from kge_keras.members import Distance, Member
-from kge_keras.members.base import dots
+from kge_keras.members.base import dots, read
 
 
 class Frozen(Member):
@@ -19,9 +18,9 @@ class Frozen(Member):
 
     def score_all(self, anchors: tf.Tensor, slots: tf.Tensor) -> tf.Tensor:
         member = self.member
-        query, _ = member._ask_either_side(anchors, slots)
+        query, _ = member.ask_either_side(anchors, slots)
         rows = (slots if member.reciprocal else slots // 2) % self.terms.shape[0]
-        term = tf.gather(self.terms.value, rows)[:, None]
+        term = tf.gather(read(self.terms), rows)[:, None]
         return dots(query.vector, _everyone(member)) + query.offset[..., None] + term
 
 
@@ -32,17 +31,8 @@ def freeze(committee: Committee) -> Committee:
     return frozen
 
 
-def read_in_place(weights: list[keras.Variable]) -> keras.StatelessScope:
-    """A scope in which `weights` are tensors.
-
-    Once rows have been gathered from a variable, TensorFlow copies all of it at every read.
-    Gathering from a tensor has no such effect.
-    """
-    return keras.StatelessScope([(w, tf.convert_to_tensor(w.value)) for w in weights])
-
-
 def _frozen(member: Distance) -> Member:
-    everyone, relations = _everyone(member), tf.convert_to_tensor(member.relations.value)
+    everyone, relations = _everyone(member), read(member.relations)
     terms = member.candidate_term(everyone, relations[:2])
     if len(terms) == 1:  # the same for every relation
         return Frozen(member, terms)
@@ -53,4 +43,4 @@ def _frozen(member: Distance) -> Member:
 
 
 def _everyone(member: Distance) -> tf.Tensor:
-    return member.vectors(tf.convert_to_tensor(member.entities.value))[None]
+    return member.vectors(read(member.entities))[None]

@@ -6,10 +6,9 @@ import numpy as np
 import tensorflow as tf
 
 from kge_keras.graph import Graph, Vocabulary
-from kge_keras.members import Embedding
 from kge_keras.ranking.answers import Answerer
 from kge_keras.ranking.scan import scan_in_graph
-from kge_keras.serving.frozen import freeze, read_in_place
+from kge_keras.serving.frozen import freeze
 from kge_keras.serving.protocol import DEFAULT_SIGNATURE, INPUTS
 from kge_keras.slots import HEAD, TAIL
 
@@ -52,7 +51,9 @@ class Servable(tf.Module):
         # Inside a plain object, where TensorFlow's tracking does not look.
         self._ranker = Answerer(freeze(answerer.committee), answerer.known, answerer.calibration)
         self._answerer, self._k = answerer, k
-        self.tables = [w.value for w in (*self._ranker.committee.weights, *answerer.known.weights)]
+        indexes = {id(index): index.keys for index in (answerer.known, answerer.trained)}
+        weights = *self._ranker.committee.weights, *indexes.values()
+        self.tables = [w.value for w in weights]
 
     def signatures(self) -> dict[str, tf.types.experimental.ConcreteFunction]:
         concrete = {name: self._signature(name) for name in INPUTS}
@@ -102,8 +103,6 @@ class Servable(tf.Module):
         return {**labels.texts(ids, "{}s"), "probabilities": probabilities}
 
     def _signature(self, name: str) -> tf.types.experimental.ConcreteFunction:
-        members = [m for m in self._answerer.committee.members if isinstance(m, Embedding)]
-        large = [member.entities for member in members] + self._answerer.known.weights
 
         def answer(**columns: tf.Tensor) -> Outputs:
             count = tf.size(columns[INPUTS[name][0]])
@@ -118,8 +117,7 @@ class Servable(tf.Module):
                 # Id 0 stands in for an unknown label, and fills an empty batch.
                 found = tf.cast(tf.maximum(found, 0), tf.int32)
                 ids[part] = tf.pad(found, [[0, tf.maximum(1 - count, 0)]])
-            with read_in_place(large):
-                outputs = getattr(self, name)(**ids)
+            outputs = getattr(self, name)(**ids)
             answers = {key: _blanked(rows[:count], error) for key, rows in outputs.items()}
             return {**answers, **asked, "error": error}
 

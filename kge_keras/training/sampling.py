@@ -41,20 +41,19 @@ class Sampler:
         self.num_stacks = -(-self.steps // STACK_SIZE)
         self.stack_size = -(-self.steps // self.num_stacks)
         counts = np.bincount(facts[:, 1])
-        self.num_slots = 2 * len(counts)
+        self.num_relations = len(counts)
         self._facts = tf.constant(facts)
         self._starts = tf.constant(places[:, 0], tf.int64)
         self._lengths = tf.constant(real.sum(1), tf.int64)
         self._counts = tf.constant(counts, tf.int64)
         self._firsts = tf.constant(np.cumsum(counts) - counts, tf.int64)
+        self._uses_everyone = sampling.negatives >= num_entities
+        # A drawn entity stands for 1 over the number of times that it is expected in a pool.
         frequency = np.bincount(facts[:, ::2].ravel(), minlength=num_entities) / (2 * len(facts))
-        mix = sampling.by_frequency
-        odds = np.maximum(1 - mix + mix * frequency * num_entities, 1e-30)
-        self._corrections = tf.constant(
-            np.log(max(1, num_entities / sampling.negatives)) * min(sampling.correct, 1)
-            - np.log(odds),
-            tf.float32,
-        )
+        self._frequent = round(sampling.negatives * sampling.by_frequency)
+        expected = self._frequent * frequency + (sampling.negatives - self._frequent) / num_entities
+        corrections = -np.log(np.maximum(expected, 1e-30)) * (not self._uses_everyone)
+        self._corrections = tf.constant(corrections, tf.float32)
 
     def stacks(self, epochs: tf.data.Dataset) -> tf.data.Dataset:
         """The epochs with these numbers, as pairs of a count and a stack of batches.
@@ -91,41 +90,31 @@ class Sampler:
         entity_seed, relation_seed = tf.unstack(tf.random.split(seed, 2))
         steps = groups.shape[0]
         negatives = self._negatives(steps, entity_seed)
-        corrections = tf.gather(self._corrections, negatives)
-        if self.sampling.pool == "concept":
-            k = self.sampling.negatives // 4
-            pick = (
-                first
-                + tf.random.stateless_uniform(
-                    [steps, self.groups_per_batch, k], relation_seed, 0, 2**31, tf.int64
-                )
-                % count
-            )
-            f = tf.gather(self._facts, pick)
-            negatives = tf.concat([tf.stack([f[..., 2], f[..., 0]], 1), negatives[..., k:]], -1)
-            corrections = tf.zeros_like(negatives, tf.float32)
         batches = {
             "heads": facts[..., 0],
             "relations": relations,
             "tails": facts[..., 2],
             "weights": tf.cast(in_group & is_real[..., None], tf.float32),
             "negatives": negatives,
-            "corrections": corrections,
+            "corrections": tf.gather(self._corrections, negatives),
         }
         if self.sampling.rival_relations:
-            wanted = [self.sampling.rival_relations]
-            batches["rival_slots"] = _draw(steps, wanted, self.num_slots, relation_seed)
+            wanted, limit = self.sampling.rival_relations, self.num_relations
+            batches["rival_relations"] = _draw(
+                [steps, wanted], limit, relation_seed, wanted >= limit
+            )
         return batches
 
     def _negatives(self, steps: int, seed: tf.Tensor) -> tf.Tensor:
-        pools = [1, 1] if self.sampling.pool == "batch" else [2, self.groups_per_batch]
-        wanted = self.sampling.negatives
+        pools = (
+            [steps, 1, 1] if self.sampling.pool == "batch" else [steps, 2, self.groups_per_batch]
+        )
         uniform_seed, frequency_seed = tf.unstack(tf.random.split(seed, 2))
-        frequent = round(wanted * self.sampling.by_frequency)
-        uniform = _draw(steps, [*pools, wanted - frequent], self.num_entities, uniform_seed)
-        if not frequent:
+        shape = [*pools, self.sampling.negatives - self._frequent]
+        uniform = _draw(shape, self.num_entities, uniform_seed, self._uses_everyone)
+        if self._uses_everyone:
             return uniform
-        picks = _draw(steps, [*pools, frequent], 2 * len(self._facts), frequency_seed)
+        picks = _draw([*pools, self._frequent], 2 * self.num_facts, frequency_seed)
         ends = tf.gather(tf.reshape(self._facts, [-1]), picks // 2 * 3 + picks % 2 * 2)
         return tf.concat([uniform, ends], -1)
 
@@ -147,11 +136,11 @@ def corrupted_batches(
     return batches.apply(tf.data.experimental.assert_cardinality(sampler.steps))
 
 
-def _draw(steps: int, shape: list[int], limit: int, seed: tf.Tensor) -> tf.Tensor:
-    """Ids below `limit` for each step; each of them once, where there are no more than wanted."""
-    if shape[-1] >= limit:
-        return tf.broadcast_to(tf.range(limit), [steps, *shape[:-1], limit])
-    return tf.random.stateless_uniform([steps, *shape], seed, 0, limit, tf.int32)
+def _draw(shape: list[int], limit: int, seed: tf.Tensor, each_once: bool = False) -> tf.Tensor:
+    """Random ids below `limit`, or along the last axis, each of them once."""
+    if each_once:
+        return tf.broadcast_to(tf.range(limit), [*shape[:-1], limit])
+    return tf.random.stateless_uniform(shape, seed, 0, limit, tf.int32)
 
 
 def _check(facts: np.ndarray, num_entities: int) -> None:

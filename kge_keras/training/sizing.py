@@ -38,10 +38,10 @@ def _fit_member(member: MemberRecipe, graph: Graph, min_steps: int) -> MemberRec
             member.budget * 1e12 / (len(graph.train) * numbers_per_dim * member.dim * per_number)
         )
 
-    while affordable_epochs() < min(MIN_EPOCHS, member.epochs):
+    while affordable_epochs() < member.epochs / 2:
         if member.negatives > max(MIN_NEGATIVES, 2 * member.dim):
             member = replace(member, negatives=member.negatives // 2)
-        elif member.dim > MIN_DIM:
+        elif member.dim > MIN_DIM and affordable_epochs() < MIN_EPOCHS:
             member = replace(member, dim=member.dim // 2)
         else:
             break

@@ -1,0 +1,150 @@
+import numpy as np
+import pandas as pd
+import pytest
+import tensorflow as tf
+from oracles import all_scores, log_sigmoid, random_facts, scrambled
+from scipy.special import expit, logsumexp
+
+from kge_keras import Committee, ComplEx, TransE, load_graph
+from kge_keras.graph.candidates import Candidates
+from kge_keras.ranking import answers, completion
+from kge_keras.ranking.calibration import classification, unfitted
+from kge_keras.run.predictor import Predictor
+from kge_keras.slots import questions
+
+TRIPLE = ["head", "relation", "tail"]
+
+
+def graph_of(facts, **options):
+    return load_graph(pd.DataFrame(facts, columns=TRIPLE).astype(str), **options)
+
+
+def brute_force(predictor, is_candidate):
+    """Every unknown triple's probability, from dense tables of the two questions."""
+    graph, fit = predictor.graph, predictor.calibration
+    scores = sum(log_sigmoid(all_scores(m)) for m in predictor.committee.members)
+    scores = scores * fit.sharpness[:, None]
+    known = np.zeros(scores.shape, bool)
+    known[*questions(graph.facts).T] = True
+
+    def beside(a, slot, score):
+        own = scores[a, slot, known[a, slot]]
+        gap = np.clip(score - own.mean(), -answers.MAX_GAP, answers.MAX_GAP) if len(own) else 0
+        return [len(own) > 0, np.log1p(len(own)), gap / answers.NATS]
+
+    best = {}
+    for a, slot, c in zip(*np.nonzero(~known), strict=True):
+        if not is_candidate(a, slot, c):
+            continue
+        total = logsumexp(scores[a, slot, ~known[a, slot]])
+        features = [1, np.log1p(known[a].sum()) - 3, *beside(a, slot, total)]
+        own = fit.missing[slot]
+        logit = np.exp(own[0]) * (scores[a, slot, c] - total) + own[1:] @ features
+        score, rivals = scores[c, slot ^ 1, a], scores[c, slot ^ 1, ~known[c, slot ^ 1]]
+        share, rank = score - logsumexp(rivals), (rivals >= score).sum()
+        review = [
+            1,
+            *np.array([logit, share, -np.log(rank)]) / answers.NATS,
+            *beside(c, slot ^ 1, score),
+        ]
+        probability = 0.8 * expit(
+            logit + answers.MAX_RAISE + log_sigmoid(fit.review[slot] @ review)
+        )
+        triple = (c, slot // 2, a) if slot % 2 else (a, slot // 2, c)
+        best[triple] = max(probability, best.get(triple, 0))
+    return pd.Series(best).sort_values(ascending=False)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_top_k_equals_brute_force(seed, monkeypatch):
+    # So small that questions must be reopened, and the search must stop early to be right.
+    for name, value in {
+        "FIRST_WIDTH": 2,
+        "GROWTH": 3,
+        "REVIEWS_AT_ONCE": 40,
+        "MAX_PROSPECTS": 90,
+    }.items():
+        monkeypatch.setattr(completion, name, value)
+    rng = np.random.default_rng(seed)
+    concepts = pd.DataFrame({"entity": [str(e) for e in range(12)], "concept": list("aabbcc" * 2)})
+    graph = graph_of(random_facts(seed, 15, 3, 70), concepts=concepts)
+    sizes = len(graph.entities), len(graph.relations)
+    committee = Committee([scrambled(TransE(*sizes, 3), seed), scrambled(ComplEx(*sizes, 3), seed)])
+    fit = unfitted(committee)
+    fit = fit._replace(
+        ceiling=np.float32(0.8),
+        sharpness=np.float32(rng.uniform(1, 3, fit.sharpness.shape)),
+        missing=np.float32(rng.normal(0, 0.5, fit.missing.shape)),
+        review=np.float32(rng.normal(0, 1, fit.review.shape)),
+    )
+    predictor = Predictor(graph, committee, fit)
+
+    def check(expected, k, **options):
+        found = predictor.most_probable(k, **options)
+        assert len(found) == min(k, len(expected)) > 0
+        np.testing.assert_allclose(found["probability"], expected[:k], atol=1e-4)
+        rows = list(found[TRIPLE].itertuples(index=False, name=None))
+        assert len(set(rows)) == len(rows)
+        np.testing.assert_allclose(found["probability"], expected[rows], atol=1e-4)
+
+    by_concept = brute_force(
+        predictor, lambda *row: predictor.candidates.allow(*np.c_[list(row)])[0]
+    )
+    check(by_concept, int(rng.integers(1, 40)))
+    check(brute_force(predictor, lambda *_: True), 10**4 if seed else 25, all_pairs=True)
+
+    ids = by_concept.index.to_frame().to_numpy()
+    wanted = (ids[:, 1] == 1) & np.isin(ids[:, ::2], [2, 5]).any(axis=1)
+    refused = np.flatnonzero(wanted)[:2]
+    wanted[refused] = False
+    least = by_concept[wanted].iloc[3:5].mean()
+    check(
+        by_concept[wanted & (by_concept >= least)],
+        50,
+        relations=graph.relations.labels[1],
+        entities=graph.entities.labels[[2, 5]],
+        rejected=predictor.labelled(ids[refused]),
+        min_probability=least,
+    )
+
+
+def covered(graph, *facts):
+    candidates = Candidates(graph, graph.facts)
+    ids = [[graph.entities.id(h), graph.relations.id(r), graph.entities.id(t)] for h, r, t in facts]
+    return candidates.cover(np.int32(ids)).tolist()
+
+
+def test_inferred_concepts_span_relations(facts):
+    assert covered(
+        load_graph(facts),
+        ("person 0", "nationality", "country 2"),  # who has no nationality yet
+        ("city 3", "nationality", "country 2"),
+        ("person 9", "nationality", "language 1"),
+    ) == [True, False, False]
+
+
+def test_given_concepts_decide_where_both_entities_have_one():
+    concepts = pd.DataFrame(
+        [("cat", "pet"), ("dog", "pet"), ("dog", "guard"), ("goose", "guard"), ("car", "machine")],
+        columns=["entity", "concept"],
+    )
+    owns = [("ann", "cat"), ("bob", "dog"), ("cy", "goose"), ("di", "car"), ("ed", "boat")]
+    concepts = pd.concat(
+        [concepts, pd.DataFrame([(p, p) for p, _ in owns], columns=concepts.columns)]
+    )
+    graph = graph_of([(person, "owns", thing) for person, thing in owns], concepts=concepts)
+    asked = [("ann", "dog"), ("ann", "goose"), ("bob", "goose"), ("bob", "car"), ("ann", "boat")]
+    assert covered(graph, *((h, "owns", t) for h, t in asked)) == [True, False, True, False, True]
+
+
+def test_too_few_candidates_are_padded_and_never_invented():
+    ids, _ = answers.top_k(tf.constant([[1.0, answers.IGNORED, 3.0]]), 5)
+    assert ids.numpy().tolist() == [[2, 0, -1, -1, -1]]
+
+
+def test_accuracy_and_calibration_error_of_a_case_worked_by_hand():
+    true = pd.DataFrame({"probability": [0.95, 0.25], "verdict": [True, False]})
+    false = pd.DataFrame({"probability": [0.25] * 4, "verdict": [False] * 4})
+    found = classification(true, false)
+    assert found["accuracy"] == pytest.approx(0.75)
+    assert found["expected_calibration_error"] == pytest.approx(0.25 * 0.05 + 0.75 * (1 / 3 - 0.25))

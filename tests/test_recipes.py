@@ -1,0 +1,74 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from kge_keras import Graph, UserError
+from kge_keras.graph import Vocabulary
+from kge_keras.recipes import differences, load_recipe, to_toml
+from kge_keras.training.sizing import fit_to
+
+
+def test_the_paper_recipe_keeps_what_the_paper_fixes():
+    recipe = load_recipe("paper")
+    dims = {member.scorer: member.dim for member in recipe.members.values()}
+    assert dims == {"transe": 50, "transr": 50, "distmult": 100, "complex": 100}
+    assert not (recipe.structure or recipe.learn_say)
+    assert not any(member.reciprocal for member in recipe.members.values())
+    stage = recipe.finetuning
+    assert (stage.loss, stage.optimizer, stage.learning_rate) == ("likelihood", "adam", 0.001)
+    assert stage.epochs > 0
+
+
+def test_settings_override_and_survive_a_round_trip(tmp_path):
+    settings = {"pretraining.dim": 7, "members.rotate.dim": 9, "members": "complex, RotatE"}
+    recipe = load_recipe("default", settings)
+    assert {name: m.dim for name, m in recipe.members.items()} == {"complex": 7, "rotate": 9}
+    assert recipe.members["complex"].regularizer == "n3"
+    (tmp_path / "mine.toml").write_text(to_toml(recipe))
+    assert load_recipe(tmp_path / "mine.toml") == recipe
+
+
+def test_a_file_can_build_on_a_shipped_recipe(tmp_path):
+    path = tmp_path / "mine.toml"
+    path.write_text('\ufeffbase = "paper"\r\n[members.transe]\r\ndim = 8\r\n', encoding="utf-8")
+    assert differences(load_recipe("paper"), load_recipe(path)) == ["members.transe.dim: 50 -> 8"]
+    path.write_text('base = "paper"\n[members.rotate]\n')
+    assert list(load_recipe(path).members)[-1] == "rotate"
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"members.complex.dimm": 3}, r"Did you mean members\.complex\.dim\?"),
+        ({"epochs": 3}, r"Did you mean pretraining\.epochs\?"),
+        ({"pretraining.dim": 0}, r"pretraining\.dim must be at least 1, not 0"),
+        ({"pretraining.dim": 2.5}, "whole number"),
+        ({"pretraining.learning_rate": float("nan")}, "learning_rate must be"),
+        ({"finetuning.loss": "hinge"}, "one of margin"),
+        ({"structure": 1}, "true or false"),
+        ({"members": "committee"}, "cannot name a member"),
+        ({"members.complex": 3}, "table of settings"),
+    ],
+)
+def test_a_bad_setting_is_named(settings, message):
+    with pytest.raises(UserError, match=message):
+        load_recipe("default", settings)
+
+
+def graph_with(facts, entities):
+    train = np.zeros((facts, 3), np.int32)
+    train[0, 0] = entities - 1
+    return Graph("any", Vocabulary(map(str, range(entities))), Vocabulary(["r"]), train)
+
+
+def test_sizes_follow_from_the_graph_and_not_its_name():
+    asked = load_recipe("default")
+    small, notes = fit_to(graph_with(2000, 100), asked)
+    assert not notes
+    assert small.members["complex"] == replace(asked.members["complex"], batch_size=32)
+    large, notes = fit_to(graph_with(10**7, 10**5), asked)
+    assert large.members["complex"].dim < asked.members["complex"].dim
+    assert any("complex has dimension" in note for note in notes)
+    assert fit_to(replace(graph_with(10**7, 10**5), name="wn18"), asked)[0] == large
+    assert fit_to(graph_with(10**7, 10**5), large)[0] == large

@@ -1,0 +1,204 @@
+"""The questions that a finished run answers, from Python and from the command line."""
+
+import io
+import json
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+import kge_keras
+from kge_keras import UserError
+from kge_keras.cli import main
+from kge_keras.ranking.evaluation import Evaluator
+
+TRIPLE = ["head", "relation", "tail"]
+
+
+def rows(table):
+    return set(table[TRIPLE].itertuples(index=False, name=None))
+
+
+@pytest.fixture
+def command(capsys):
+    def call(*arguments, status=0):
+        assert main([str(argument) for argument in arguments]) == status
+        return capsys.readouterr()
+
+    return call
+
+
+def test_the_committee_learns_and_is_no_worse_than_its_members_on_validation(run):
+    def mrr(split, name):
+        return run.metrics[split][name]["filtered"]["average"]["mrr"]
+
+    assert mrr("test", "committee") > 0.6
+    assert all(mrr("valid", "committee") >= mrr("valid", m.name) for m in run.committee.members)
+    assert sum(own["facts"] for own in run.metrics["by_relation"].values()) == len(run.graph.test)
+    assert run.metrics["classification"]["accuracy"] > 0.75
+
+
+def test_the_missing_facts_are_found_with_their_support(run, facts):
+    city = facts.query("relation == 'born_in'").set_index("head")["tail"]
+    country = facts.query("relation == 'city_of'").set_index("head")["tail"]
+    missing = {(f"person {p}", "nationality", country[city[f"person {p}"]]) for p in range(6)}
+    listed = pd.read_csv(run.folder.completions, sep="\t")
+    assert missing <= rows(listed.head(10))
+    assert not rows(listed) & rows(facts)
+    assert listed["probability"].is_monotonic_decreasing
+    assert listed.query("relation == 'nationality'").head(6)["support"].notna().all()
+    votes = listed.filter(like="vote_")
+    assert list(votes) == ["vote_transe", "vote_complex", "vote_structure"]
+    np.testing.assert_allclose(listed["agreement"], (votes >= 0.1).mean(axis=1), atol=1e-5)
+
+
+def test_predict_ranks_what_the_evaluator_ranks(run):
+    labels, news = run.labelled, np.random.default_rng(0).permutation(run.graph.facts)[:6]
+    news[:, 2] = news[::-1, 2]
+    ranks = Evaluator(run.committee, run.answerer.known).ranks(news)
+    for number, (head, relation, tail) in enumerate(labels(news)[TRIPLE].values):
+        for side, column, asked in (
+            (0, "tail", (head, relation)),
+            (1, "head", (None, relation, tail)),
+        ):
+            answer = (tail, head)[side]
+            everyone = run.predict(*asked, k=10**9, include_known=True, by_member=True)
+            assert len(everyone) == len(run.graph.entities)
+            assert (
+                list(everyone[column]).index(answer) + 1 == ranks["committee"]["raw"][side, number]
+            )
+            shown = run.graph.entities.display(run.graph.entities.id(answer))
+            assert (
+                list(everyone["by_complex"]).index(shown) + 1
+                == ranks["complex"]["raw"][side, number]
+            )
+            unknown = run.predict(*asked, k=10**9)
+            assert list(unknown[column]) == list(everyone[column][~everyone["known"]])
+            assert unknown["probability"].is_monotonic_decreasing
+            assert unknown["probability"].sum() == pytest.approx(1, abs=1e-3)
+
+
+def test_a_missing_relation_is_predicted(run):
+    country = run.predict("person 1", "nationality")["tail"][0]
+    assert run.predict(head="person 1", tail=country)["relation"][0] == "nationality"
+    assert "married_to" not in set(run.predict(head="person 8", tail="person 9")["relation"])
+    known = run.predict(head="person 8", tail="person 9", include_known=True)
+    assert known.loc[0, ["relation", "known"]].tolist() == ["married_to", True]
+
+
+def test_score_gives_a_row_for_each_row_and_marks_unknown_labels(run, tmp_path, command):
+    likely = run.predict("person 1", "nationality")["tail"][0]
+    lines = [
+        ("person 8", "married_to", "person 9"),
+        ("person 1", "nationality", likely),
+        ("nobody", "nationality", likely),
+        ("person 1", "nationality", "city 3"),
+        ("person 8", "married_to", "person 9"),
+    ]
+    (tmp_path / "asked.csv").write_text("".join(";".join(line) + "\n" for line in lines))
+    scored = json.loads(command("score", run.path, tmp_path / "asked.csv", "--json").out)
+    assert [(row["head"], row["relation"], row["tail"]) for row in scored] == lines
+    assert [row["verdict"] for row in scored] == [True, True, None, False, True]
+    assert [row["known"] for row in scored] == [True, False, None, False, True]
+    assert (scored[2]["error"], scored[2]["probability"]) == ("unknown head", None)
+    assert run.score(pd.DataFrame(lines[2:3], columns=TRIPLE))["error"].tolist() == ["unknown head"]
+
+
+def test_a_reloaded_run_answers_alike_and_accepts_display_names(run, command):
+    printed = command(
+        "predict", run.path, "--head", "Zoë <b>", "--relation", "speaks", "--json"
+    ).out
+    expected = run.predict("person 0", "speaks")
+    pd.testing.assert_frame_equal(pd.DataFrame(json.loads(printed)), expected, atol=1e-6)
+    assert set(expected["head_name"]) == {"Zoë <b>"}
+
+
+def test_rejected_suggestions_do_not_return(run, tmp_path, command):
+    kge_keras.write_table(run.completions.head(3), tmp_path / "no.xlsx")
+    printed = command("complete", run.path, "-k", 5, "--rejected", tmp_path / "no.xlsx").out
+    assert rows(pd.read_csv(io.StringIO(printed), sep="\t")) == rows(run.completions[3:8])
+
+
+def test_a_bounded_search_says_how_much_it_covered(run):
+    scores = len(run.candidates.questions) * len(run.graph.entities)
+    assert run.completions.attrs["share"] == 1
+    assert run.complete(5, max_scores=scores / 4).attrs["share"] == pytest.approx(0.25)
+
+
+def test_similar_entities_are_the_nearest_embeddings(run):
+    vectors = run.embeddings()
+    cosines = (vectors @ vectors.loc["city 2"]).drop("city 2").nlargest(4)
+    assert run.similar("city 2", 4)["entity"].tolist() == cosines.index.tolist()
+    assert cosines.index[0].startswith("city")
+    assert run.embeddings("complex").shape == (len(run.graph.entities), 32)
+
+
+def test_a_folded_in_model_is_never_measured_again(run, command):
+    assert json.loads(command("evaluate", run.path, "--json").out) == run.metrics
+    assert "before the held-out facts were folded" in command("evaluate", run.path).out
+    structure = run.committee.members[-1]
+    assert structure.facts.size == 2 * len(run.graph.facts)
+
+
+def test_tensorboard_has_losses_metrics_weights_and_labels(run):
+    def tags(name):
+        return set(EventAccumulator(str(run.folder.logs / name)).Reload().Tags()["tensors"])
+
+    assert {"loss", "facts_per_second", "validation/mrr", "member_weight"} <= tags("complex")
+    assert "validation/hits@10" in tags("committee")
+    labels = (run.folder.logs / "entities.tsv").read_text(encoding="utf-8").splitlines()
+    assert len(labels) == len(run.graph.entities) and "Zoë <b>" in labels
+    assert (run.folder.logs / "vectors.bytes").stat().st_size == 4 * run.embeddings().size
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("predict {} --head persn_3 --relation speaks", "Near matches: 'person 3'"),
+        ("predict {} --relation speaks", "exactly two"),
+        ("complete {} --out list.doc", "must end in"),
+        ("complete {} --min-probability 7", "from 0 to 1"),
+        ("embeddings {} --member structure", "transe, complex"),
+        ("evaluate {}/logs", "not a run folder"),
+        ("train --out {}", "holds a finished run"),
+        ("train --data nowhere.tsv", "not a file, a folder or a benchmark"),
+        ("train --set members=transq", "Unknown scorer 'transq'"),
+        ("train --from {}", "give --data"),
+    ],
+)
+def test_a_mistake_gives_one_message_and_status_2(run, command, arguments, message):
+    printed = command(*(word.format(run.path) for word in arguments.split()), status=2)
+    assert message in printed.err
+    assert len(printed.err.splitlines()) == 1 and not printed.out
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["model.keras", "calibration.npz", "facts.npz", "metrics.json", "run.json", "graph.json"],
+)
+def test_a_truncated_file_is_named(run, tmp_path, name):
+    copy = shutil.copytree(run.path, tmp_path / "run")
+    (copy / name).write_bytes((copy / name).read_bytes()[:60])
+    with pytest.raises(UserError, match=f"{name} is missing, cut short or damaged"):
+        kge_keras.load(copy)
+
+
+def test_a_newer_format_is_refused(run, tmp_path):
+    (tmp_path / "run.json").write_text('{"format": 99}')
+    with pytest.raises(UserError, match=r"format 99.*Upgrade"):
+        kge_keras.load(tmp_path)
+
+
+def test_inspect_needs_no_tensorflow(tmp_path, facts):
+    facts.to_csv(tmp_path / "facts.csv", index=False)
+    script = (
+        "import sys; from kge_keras.cli import main; main(sys.argv[1:]); "
+        "assert 'tensorflow' not in sys.modules"
+    )
+    command = [sys.executable, "-c", script, "inspect", tmp_path / "facts.csv", "--json"]
+    about = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
+    assert (about["facts"], about["entities"], about["relations"]) == (len(facts), 110, 5)
