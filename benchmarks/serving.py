@@ -24,13 +24,13 @@ from kge_keras.cli.quiet import import_tensorflow
 USER_ENVIRONMENT = dict(os.environ)  # with our log level set, the server would not start quietly
 import_tensorflow()
 
-from tensorflow_serving.apis.model_pb2 import ModelSpec  # noqa: E402
-from tensorflow_serving.apis.prediction_service_pb2_grpc import PredictionServiceStub  # noqa: E402
+from tensorflow_serving.apis.model_pb2 import ModelSpec
+from tensorflow_serving.apis.prediction_service_pb2_grpc import PredictionServiceStub
 
-from kge_keras import Graph, load  # noqa: E402
-from kge_keras.serving.protocol import predict_request  # noqa: E402
-from kge_keras.serving.session import Loaded  # noqa: E402
-from kge_keras.serving.versions import publish  # noqa: E402
+from kge_keras import Graph, load
+from kge_keras.serving.protocol import predict_request
+from kge_keras.serving.session import Loaded
+from kge_keras.serving.versions import publish
 
 CLIENTS = 8
 # The weights are random, which makes no difference to the time.

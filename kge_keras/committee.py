@@ -55,6 +55,8 @@ class Committee(keras.Model):
     TensorShape([3])
     """
 
+    jit_compile: bool
+
     def __init__(self, members: Sequence[Member], **kwargs: Any) -> None:
         super().__init__(**{"name": "committee", **kwargs})
         sizes = {(member.num_entities, member.num_relations) for member in members}
@@ -121,6 +123,8 @@ class Committee(keras.Model):
 
         Under a `MirroredStrategy`, each replica takes a whole batch.
         """
+        if isinstance(x, tf.data.Dataset) and isinstance(x.element_spec, dict):
+            x = x.map(self._checked).prefetch(tf.data.AUTOTUNE)
         strategy, batches = self.distribute_strategy, x
         if strategy.num_replicas_in_sync > 1 and isinstance(x, tf.data.Dataset):
             # Keras would cut each batch up, and its pool of negatives with it.
@@ -128,6 +132,14 @@ class Committee(keras.Model):
             kwargs.setdefault("steps_per_epoch", steps)
             x = strategy.distribute_datasets_from_function(lambda _: batches.repeat())
         return super().fit(x, *args, **{"shuffle": False, **kwargs})
+
+    def _checked(self, batch: Batch) -> Batch:
+        """Refuse ids beyond the tables, which XLA would clamp without a word."""
+        entities = [tf.reduce_max(batch[key]) for key in ("heads", "tails", "negatives")]
+        largest = [tf.reduce_max(entities), tf.reduce_max(batch["relations"])]
+        message = "An id is beyond the members' num_entities or num_relations."
+        tf.debugging.assert_less(largest, [self.num_entities, self.num_relations], message)
+        return batch
 
     @property
     def metrics(self) -> list[keras.metrics.Metric]:
@@ -192,7 +204,8 @@ class Committee(keras.Model):
             rival_slots = tf.concat([2 * batch["rival_relations"] + side for side in sides], 0)
             slots.append(rival_slots)
         rows = _gather_once(member.relation_rows, slots)
-        positive, negatives, side_loss = [], [], tf.zeros_like(batch["weights"])
+        positive: list[tf.Tensor] = []
+        negatives, side_loss = [], tf.zeros_like(batch["weights"])
         for side, anchors, answers in ((TAIL, heads, tails), (HEAD, tails, heads)):
             relation = rows[side % len(sides)]
             query = member.ask(anchors, relation, side)
@@ -211,8 +224,8 @@ class Committee(keras.Model):
         return Scores(positive, negatives, side_loss)
 
     def make_predict_function(self, force: bool = False) -> None:
-        trains_under_xla = self.jit_compile
-        self.jit_compile = trains_under_xla and all(member.compiles for member in self.members)
+        # XLA would pass over ids that are out of range, and cannot compile every member.
+        trains_under_xla, self.jit_compile = self.jit_compile, False
         super().make_predict_function(force)
         self.jit_compile = trains_under_xla
 

@@ -68,7 +68,7 @@ class Logistic(CorruptionLoss):
 class SampledSoftmax(CorruptionLoss):
     """−log of the fact's share of exp(score) among itself and its corruptions.
 
-    Each corruption is weighted by how rarely it is drawn, to estimate the softmax over all entities.
+    Each corruption is weighted by how rarely it is drawn, to estimate the full softmax.
     """
 
     corrected = True

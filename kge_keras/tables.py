@@ -13,7 +13,7 @@ EXCEL_ROWS, EXCEL_COLUMNS, EXCEL_CHARACTERS = 1_048_575, 16_384, 32_767
 
 
 def write_table(table: pd.DataFrame, path: str | Path) -> None:
-    """Write .tsv, .jsonl, .nt (triples only) or .xlsx. An older file is replaced only at the end."""
+    """Write .tsv, .jsonl, .nt (triples only) or .xlsx. An older file stays until the end."""
     path = Path(path).expanduser()
     require_format(path)
     with replacing(path) as draft:

@@ -1,4 +1,4 @@
-"""The commands that work on data and run folders. Each checks what it can before TensorFlow loads."""
+"""The commands on data and run folders. Each checks what it can before TensorFlow loads."""
 
 import json
 import sys

@@ -67,8 +67,8 @@ def metrics(found: dict[str, Any]) -> str:
         )
     if listed := found.get("completion"):
         lines.append(
-            f"With the test facts hidden, {listed['precision']:.1%} of the top {listed['listed']:,} "
-            f"completions{_sample(listed['share_searched'])} are test facts."
+            f"With the test facts hidden, {listed['precision']:.1%} of the top "
+            f"{listed['listed']:,} completions{_sample(listed['share_searched'])} are test facts."
         )
     return "\n".join([*lines, *found["notes"]])
 

@@ -48,7 +48,7 @@ class Candidates:
 
     def cover(self, facts: np.ndarray) -> np.ndarray:
         """Whether each fact is a candidate."""
-        return self.allow(*questions(facts).T).reshape(2, -1).any(axis=0)
+        return np.logical_or(*self.allow(*questions(facts).T).reshape(2, -1))
 
     def _key(self, anchors: np.ndarray, slots: np.ndarray) -> np.ndarray:
         return anchors.astype(np.int64) * self._num_slots + slots

@@ -180,8 +180,9 @@ def top_k(scores: tf.Tensor, k: tf.Tensor | int) -> tuple[tf.Tensor, tf.Tensor]:
 
 def both_sides(features: tf.Tensor, votes: tf.Tensor) -> tf.Tensor:
     """A constant, the tail question's `evidence` and the head question's, in one row."""
-    as_tail, as_head = tf.split(tf.concat([features, tf.math.log(votes) / NATS], 1), 2)
-    return tf.concat([tf.ones_like(as_tail[:, :1]), as_tail, as_head], 1)
+    both = tf.concat(tf.split(tf.concat([features, tf.math.log(votes) / NATS], 1), 2), 1)
+    # Near the top of a ranking a step counts for more than far down it, hence the curves.
+    return tf.concat([tf.ones_like(both[:, :1]), both, 2 * tf.tanh(both)], 1)
 
 
 def missing_logits(coefficients: tf.Tensor, shares: tf.Tensor, features: tf.Tensor) -> tf.Tensor:
@@ -191,6 +192,6 @@ def missing_logits(coefficients: tf.Tensor, shares: tf.Tensor, features: tf.Tens
 
 
 def reviewed_logits(coefficients: tf.Tensor, logits: tf.Tensor, features: tf.Tensor) -> tf.Tensor:
-    """Log-odds from `missing_logits`, corrected by the `evidence` of the triple's other question."""
+    """Log-odds from `missing_logits`, corrected by the other question's `evidence`."""
     inputs = tf.concat([tf.ones_like(logits)[:, None], logits[:, None] / NATS, features], 1)
     return logits + MAX_RAISE - tf.nn.softplus(-tf.reduce_sum(coefficients * inputs, 1))

@@ -18,7 +18,7 @@ from kge_keras.ranking.answers import (
     missing_logits,
     reviewed_logits,
 )
-from kge_keras.ranking.fitting import fit_shrunk
+from kge_keras.ranking.fitting import fit_shrunk, floats
 from kge_keras.ranking.scan import Block, Scan
 from kge_keras.ranking.shortlist import Shortlists, surprise
 from kge_keras.slots import questions, turned
@@ -49,7 +49,10 @@ def calibrate(committee: Committee, graph: Graph, seed: int = 0) -> Calibration:
     answerer = Answerer(committee, trained, calibration, limit)
     given = graph.valid_negatives[graph.valid_negatives[:, ::2].max(axis=1) < limit]
     false = rng.permutation(given)[:most] if len(given) else corrupt(facts, graph, known, rng)
-    verdict, threshold = _fit_verdict(answerer, facts, false)
+    # Hard negatives alone would leave it open what to make of nonsense.
+    absurd = rng.integers((limit, sizes[1], limit), size=(len(facts) // 10 + 10, 3))
+    absurd = absurd[~known.contains(absurd[:, 0], 2 * absurd[:, 1], absurd[:, 2]).numpy()]
+    verdict, threshold = _fit_verdict(answerer, facts, false, absurd)
     missing, review, ceiling = _fit_completion(answerer, graph, known, 2 * most, rng)
     return calibration._replace(
         verdict=verdict,
@@ -105,12 +108,12 @@ def unfitted(committee: Committee) -> Calibration:
     side = [2, 2, 0, 0, 0] + [0] * len(committee.members)
     return Calibration(
         sharpness=np.ones(2 * num_relations, np.float32),
-        verdict=np.tile(np.float32([4, *side, *side]), (num_relations, 1)),
-        threshold=np.float32(0.5),
-        missing=np.tile(np.float32([0, -2, 0, 0, 0, 0]), (2 * num_relations, 1)),
-        review=np.tile(np.float32([0, 0, 2, 0, 0, 0, 0]), (2 * num_relations, 1)),
-        ceiling=np.float32(1),
-        relation=np.float32([1 / embeddings] * embeddings + [1, 0, 1, 0]),
+        verdict=np.tile(floats([4, *side, *side] + [0] * 2 * len(side)), (num_relations, 1)),
+        threshold=floats(0.5),
+        missing=np.tile(floats([0, -2, 0, 0, 0, 0]), (2 * num_relations, 1)),
+        review=np.tile(floats([0, 0, 2, 0, 0, 0, 0]), (2 * num_relations, 1)),
+        ceiling=floats(1),
+        relation=floats([1 / embeddings] * embeddings + [1, 0, 1, 0]),
     )
 
 
@@ -128,15 +131,15 @@ def _fit_sharpness(
 
 
 def _fit_verdict(
-    answerer: Answerer, true: np.ndarray, false: np.ndarray
+    answerer: Answerer, true: np.ndarray, false: np.ndarray, absurd: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     start = answerer.calibration
     if not len(false):
         return start.verdict, start.threshold
-    triples = np.concatenate([true, false])
+    triples, counts = np.concatenate([true, false, absurd]), [len(true), len(false), len(absurd)]
     features = both_sides(*Scan(answerer.committee, answerer.evidence)(questions(triples))).numpy()
-    signs = np.repeat(np.float32([1, -1]), [len(true), len(false)])
-    weights = np.where(signs > 0, len(triples) / len(true), len(triples) / len(false)) / 2
+    signs, half = np.repeat(floats([1, -1, -1]), counts), (len(true) + len(false)) / 2
+    weights = np.repeat([half / len(true), half / len(false), 0.2], counts)
 
     def loss(
         coefficients: tf.Tensor, features: tf.Tensor, signs: tf.Tensor, weights: tf.Tensor
@@ -144,13 +147,15 @@ def _fit_verdict(
         return weights * tf.nn.softplus(-signs * tf.reduce_sum(coefficients * features, 1))
 
     data = [features, signs, weights]
-    shrinkage = [1] + [SHRINKAGE] * (features.shape[1] - 1)  # a relation's own threshold is freest
+    shrinkage = [1] + [SHRINKAGE / 4] * (
+        features.shape[1] - 1
+    )  # a relation's own threshold is freest
     verdict = fit_shrunk(loss, start.verdict[0], triples[:, 1], len(start.verdict), data, shrinkage)
     logits = (verdict[triples[:, 1]] * features).sum(1)
     # Accuracy is smoothed, so that the threshold does not chase single triples.
     cuts = np.linspace(-1, 1, 41)
     accuracy = expit(3 * signs * (logits - cuts[:, None])) @ weights
-    return verdict, np.float32(expit(cuts[accuracy.argmax()]))
+    return verdict, floats(expit(cuts[accuracy.argmax()]))
 
 
 def _fit_completion(
@@ -177,7 +182,7 @@ def _fit_completion(
     data, origin = [shares, features, truth, weights], [*start.missing[0], 1]
     shrinkage = [SHRINKAGE] * (len(origin) - 1) + [1e6]  # one ceiling for all
     fitted = fit_shrunk(missing_loss, origin, asked[:, 1], len(start.missing), data, shrinkage)
-    missing, ceiling = fitted[:, :-1], np.float32(expit(fitted[:, -1].mean()))
+    missing, ceiling = fitted[:, :-1], floats(expit(fitted[:, -1].mean()))
 
     # Reviews cost a question each, so they are spent where a miss would matter.
     logits = missing_logits(missing[asked[:, 1]], shares, features).numpy().ravel()

@@ -5,13 +5,18 @@ from collections.abc import Callable, Sequence
 import keras
 import numpy as np
 import tensorflow as tf
+from numpy.typing import ArrayLike
 
 BATCH_SIZE, STEPS, RATE = 512, 500, 0.05
 
 
+def floats(values: ArrayLike) -> np.ndarray:
+    return np.asarray(values, np.float32)
+
+
 def fit_shrunk(
     loss: Callable[..., tf.Tensor],
-    start: Sequence[float],
+    start: Sequence[float] | np.ndarray,
     groups: np.ndarray,
     num_groups: int,
     data: Sequence[np.ndarray],
@@ -28,7 +33,7 @@ def fit_shrunk(
         groups: Each example's group.
         data: Arrays with one row for each example.
     """
-    origin = np.tile(np.asarray(start, np.float32), (num_groups, 1))
+    origin = np.tile(floats(start), (num_groups, 1))
     count = len(groups)
     if not count:
         return origin

@@ -7,7 +7,7 @@ from kge_keras.committee import Committee, product_of_sigmoids
 from kge_keras.members import FactIndex, Structure
 from kge_keras.members.structure import FEATURES
 from kge_keras.ranking.evaluation import Evaluator
-from kge_keras.ranking.fitting import fit_shrunk
+from kge_keras.ranking.fitting import fit_shrunk, floats
 from kge_keras.ranking.scan import Block
 from kge_keras.ranking.shortlist import Shortlists, surprise
 
@@ -111,4 +111,4 @@ def _yield_to_a_better_member(
 def _straight(weights: np.ndarray | list[float], committee: Committee) -> np.ndarray:
     """The say under which the committee ranks by a weighted sum of scores."""
     say = [[weight, 1, STRAIGHT] for weight in weights]
-    return np.broadcast_to(np.float32(say), committee.say.shape)
+    return np.broadcast_to(floats(say), committee.say.shape)

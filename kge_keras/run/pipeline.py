@@ -64,7 +64,8 @@ def train(
     settings = {**(settings or {}), **({} if seed is None else {"seed": seed})}
     recipe = load_recipe(recipe or (parent.recipe if parent else "default"), settings)
     graph = data if isinstance(data, Graph) else load_graph(data, seed=recipe.seed, **reading)
-    earlier, notes = None, []
+    earlier = None
+    notes: list[str] = []
     if parent:
         graph = succeeding(graph, parent.graph, parent.trained, recipe.seed)
         drift = parent.metrics["drift"]

@@ -84,7 +84,7 @@ class Predictor:
                 raise UserError(
                     "Members have their own lists of heads and tails, not of relations."
                 )
-            ends = np.int32([[entities.id(str(head))], [entities.id(str(tail))]])
+            ends = np.array([[entities.id(str(head))], [entities.id(str(tail))]], np.int32)
             top = self._function("relations", include_known)
             ids, shares = (
                 part.numpy()[0] for part in top(*ends, tf.constant(min(k, self._sizes[1])))
@@ -212,9 +212,7 @@ class Predictor:
         chosen = _chosen(self.graph.entities, entities)
         with progress_bar("completing", len(asked), "questions", self.verbose) as bar:
             best = most_probable(self.answerer, asked, allow, k, bar, min_probability, chosen)
-        strays = (
-            f"Rejected rows with an unknown label, which change nothing: {(~is_known).sum():,}."
-        )
+        strays = f"Rejected rows skipped for an unknown label: {(~is_known).sum():,}."
         best.attrs = {"share": share, "notes": [] if is_known.all() else [strays]}
         return best
 
@@ -231,7 +229,7 @@ class Predictor:
         return table.assign(similarity=similarity[nearest].astype(float))
 
     def embeddings(self, member: str | None = None) -> pd.DataFrame:
-        """One row for each entity, indexed by label: a member's own, or all of them side by side."""
+        """One row for each entity, indexed by label: a member's own, or all side by side."""
         tables = {m.name: m.entities for m in self.committee.members if isinstance(m, Embedding)}
         if member is not None and member not in tables:
             raise UserError(f"No member {member!r} has embeddings. These do: {', '.join(tables)}.")
@@ -298,4 +296,4 @@ def _chosen(vocabulary: Vocabulary, labels: Iterable[str] | None) -> np.ndarray 
     if labels is None:
         return None
     labels = [labels] if isinstance(labels, str) else labels
-    return np.unique(np.int32([vocabulary.id(label) for label in labels]))
+    return np.unique(np.array([vocabulary.id(label) for label in labels], np.int32))

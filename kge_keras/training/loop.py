@@ -138,7 +138,8 @@ class Trainer:
                         figures = self._check(epoch, validate if epoch or warm else None)
                         monitor.scalars(name, epoch, figures)
                         if figures:
-                            bar.set_postfix_str(f"best validation MRR {self.progress.best_mrr:.3f}")
+                            note = f"best validation MRR {self.progress.best_mrr:.3f}"
+                            bar.set_postfix_str(note, refresh=False)
                         continue
                     start = time.perf_counter()
                     loss = self.epoch(on_stack)

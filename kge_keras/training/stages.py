@@ -64,8 +64,8 @@ class Stages:
         """The embeddings, then the recipe's structure member over `facts`, if it has one."""
         members: list[Member] = list(embeddings)
         if self.recipe.structure:
-            mining = {"max_hops": self.recipe.max_hops, "seed": self.recipe.seed, "mined": rules}
-            members.append(Structure.of(facts, *self.sizes, self.concepts, **mining))
+            hops, seed = self.recipe.max_hops, self.recipe.seed
+            members.append(Structure.of(facts, *self.sizes, self.concepts, hops, seed, rules))
         return Committee(members)
 
     def pretrain(self, member: Embedding) -> int:
