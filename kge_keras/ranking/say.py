@@ -69,7 +69,7 @@ def _fit(
     # Members score on different scales, so each is measured from its best wrong answers.
     centre, spread = np.zeros(count, np.float32), np.ones(count, np.float32)
     scores = values[:, : len(others)]
-    centre[others] = np.median(scores[..., 2], axis=0)
+    centre[others] = np.median(scores[..., 2], axis=0)  # after the answer and the anchor
     spread[others] = np.maximum(scores[..., 1:].std(axis=2).mean(axis=0), 1e-12)
     start = np.tile([0, 0, -6.0], (count, 1))  # log w, log a and b
     start[others] = np.log(2 / len(others)), 0, -1
@@ -86,9 +86,8 @@ def _fit(
         if structure:
             own = tf.reduce_sum(values[:, len(others) :] * feature_weights[..., None], 1)
             scores.insert(committee.members.index(structure), own)
-        return (
-            1 - tf.exp(-FOCUS * surprise(product_of_sigmoids(scores, say), log_weights))
-        ) / FOCUS
+        log_share = -surprise(product_of_sigmoids(scores, say), log_weights)
+        return (1 - tf.exp(FOCUS * log_share)) / FOCUS
 
     origin = [*start.ravel(), *(FEATURES.values() if structure else ())]
     fitted = fit_shrunk(loss, origin, slots, num_slots, [values, log_weights], SHRINKAGE)

@@ -110,16 +110,8 @@ class Trainer:
         """
         if checkpoint and checkpoint.exists():
             self._restore(checkpoint)
-        if (
-            len(
-                set(
-                    from_every_replica(
-                        self.strategy, self._steps_done + self.progress.checked_epoch
-                    )
-                )
-            )
-            > 1
-        ):
+        where = self._steps_done + self.progress.checked_epoch
+        if len(set(from_every_replica(self.strategy, where))) > 1:
             raise UserError("To resume on several hosts, each must be able to read the run folder.")
         saved_at = time.monotonic()
 
