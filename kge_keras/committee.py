@@ -115,8 +115,11 @@ class Committee(keras.Model):
         # Keras cannot run several steps per call, or under XLA, with more than one replica.
         if self.distribute_strategy.num_replicas_in_sync == 1 and not kwargs.get("run_eagerly"):
             kwargs = {"jit_compile": True, "steps_per_execution": 32, **kwargs}
-        super().compile(optimizer=optimizer, loss=loss, **kwargs)
-        self.relation_loss = relation_loss
+        if kwargs.get("metrics") or kwargs.get("weighted_metrics"):
+            raise ValueError("A batch has no labels for Keras metrics. Use `kge_keras.evaluate`.")
+        # Given the loss, Keras would try it on labels and predictions.
+        super().compile(optimizer=optimizer, **kwargs)
+        self.loss, self.relation_loss = loss, relation_loss
 
     def fit(self, x: Any = None, *args: Any, **kwargs: Any) -> keras.callbacks.History:
         """As `keras.Model.fit`, on the data set from `corrupted_batches`, which shuffles itself.
@@ -244,7 +247,8 @@ class Committee(keras.Model):
 
     def get_compile_config(self) -> dict[str, Any]:
         config = super().get_compile_config()
-        return config and {**config, "relation_loss": self.relation_loss}
+        loss = keras.saving.serialize_keras_object(self.loss)
+        return config and {**config, "loss": loss, "relation_loss": self.relation_loss}
 
 
 def _gather_once(gather: Any, ids: list[tf.Tensor]) -> list[tf.Tensor]:

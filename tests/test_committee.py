@@ -181,5 +181,6 @@ def test_mistakes_are_named():
     committee.compile()
     with pytest.raises(ValueError, match="corrupted_batches"):
         committee.fit(FACTS, verbose=0)
+    committee.compile()
     with pytest.raises(tf.errors.InvalidArgumentError, match="num_relations"):
         committee.fit(corrupted_batches([[0, 3, 1]], 9), verbose=0)

@@ -11,9 +11,7 @@ from kge_keras.slots import group
 
 STACK_SIZE = 128  # batches made and trained on in one call, since each call has a fixed cost
 # Multiplying by a prime above n permutes the numbers modulo n.
-PRIMES = tf.constant(
-    [2147483647, 2147483659, 2147483693, 2147483713, 2147483743, 2147483777, 2147483783], tf.int64
-)
+PRIMES = 2**31 + np.array([-1, 11, 45, 65, 95, 129, 135], np.int64)
 
 
 class Sampler:
@@ -83,7 +81,7 @@ class Sampler:
         relations = tf.gather(self._facts, starts)[..., 1]
         first, count = (tf.gather(t, relations)[..., None] for t in (self._firsts, self._counts))
         # Shuffles each relation's facts among its groups, with no sort.
-        stride = PRIMES[mixing[0] % len(PRIMES)] % count
+        stride = tf.gather(PRIMES, mixing[0] % len(PRIMES)) % count
         places = first + ((starts[..., None] + column) * stride + mixing[1]) % count
         facts = tf.gather(self._facts, places)
         in_group = column < tf.gather(self._lengths, groups)[..., None]
