@@ -13,13 +13,15 @@ from kge_keras.run.measures import Measures
 from kge_keras.training.inheritance import Inheritance
 from kge_keras.training.stages import Stages
 
-MAX_COMPLETION_SCORES = 5 * 10**8  # bounds the time that a training spends on a list
+# The triples scored for a list of completions, which bounds its time. An update should be quick.
+LIST_SCORES, UPDATE_LIST_SCORES = 5 * 10**8, 5 * 10**7
 
 
 class Learned(NamedTuple):
     committee: Committee
     calibration: Calibration
     metrics: dict[str, Any]
+    list_scores: int
 
 
 def learn(graph: Graph, stages: Stages, earlier: Inheritance | None = None) -> Learned:
@@ -36,7 +38,7 @@ def learn(graph: Graph, stages: Stages, earlier: Inheritance | None = None) -> L
     if not inherited:
         stages.weigh(committee)
 
-    measures = Measures(graph, committee, monitor.verbose)
+    measures = Measures(graph, committee, monitor.verbose, brief=bool(inherited))
     ranking = pretrained = measures.ranking()
     if recipe.finetuning.epochs and not earlier:
         epochs["finetuning"] = stages.finetune(committee)
@@ -47,6 +49,7 @@ def learn(graph: Graph, stages: Stages, earlier: Inheritance | None = None) -> L
     calibration = inherited or calibrate(committee, graph, recipe.seed)
 
     folds_in = graph.split_by_seed and len(graph.facts) > len(graph.train)
+    list_scores = UPDATE_LIST_SCORES if inherited else LIST_SCORES
     asked = graph.valid if len(graph.valid) else graph.train
     shares: dict[str, dict] = {}
     for slot, share in influence(committee, asked).items():
@@ -55,7 +58,7 @@ def learn(graph: Graph, stages: Stages, earlier: Inheritance | None = None) -> L
         **ranking,
         "pretrained": {split: pretrained[split] for split in measures.splits},
         # Otherwise `evaluate` can still measure the completions, with no bound on its time.
-        **measures.probabilities(calibration, MAX_COMPLETION_SCORES if folds_in else 0),
+        **measures.probabilities(calibration, list_scores if folds_in else 0),
         "correlation": spearman(committee, asked),
         "influence": shares,
         "best_epochs": epochs,
@@ -66,7 +69,7 @@ def learn(graph: Graph, stages: Stages, earlier: Inheritance | None = None) -> L
     # A new model around the same members also leaves the optimizer's state behind.
     final = _fold_in(graph, stages, committee) if folds_in else Committee(committee.members)
     final.say.assign(committee.say)
-    return Learned(final, calibration, metrics)
+    return Learned(final, calibration, metrics, list_scores)
 
 
 def _fold_in(graph: Graph, stages: Stages, measured: Committee) -> Committee:

@@ -15,20 +15,27 @@ from kge_keras.ranking.evaluation import Evaluator, summarize
 from kge_keras.run.predictor import Predictor
 
 MAX_SCORES = 2 * 10**9  # ranked for a split: beyond that, a sample of its facts is measured
-MAX_VERDICTS = 4000
+MAX_VERDICTS, BRIEF_FACTS = 4000, 500
 LISTED = 1000
 
 
 class Measures:
-    """Ranking, verdicts and completion, on the held-out facts of a graph."""
+    """Ranking, verdicts and completion, on the held-out facts of a graph.
 
-    def __init__(self, graph: Graph, committee: Committee, verbose: bool = False) -> None:
+    `brief` takes small samples for everything but the test facts' ranks.
+    """
+
+    def __init__(
+        self, graph: Graph, committee: Committee, verbose: bool = False, brief: bool = False
+    ) -> None:
         self.graph, self.committee, self.verbose = graph, committee, verbose
         self.index = FactIndex.of(graph.facts, len(graph.entities), len(graph.relations))
         self._evaluator = Evaluator(committee, self.index)
         most = max(500, MAX_SCORES // (2 * len(graph.entities)))
+        self._verdicts = BRIEF_FACTS if brief else MAX_VERDICTS
+        limits = {"valid": BRIEF_FACTS if brief else most, "test": most}
         self.splits = {
-            name: np.random.default_rng(0).permutation(facts)[:most]
+            name: np.random.default_rng(0).permutation(facts)[: limits[name]]
             for name, facts in (("valid", graph.valid), ("test", graph.test))
             if len(facts)
         }
@@ -62,7 +69,7 @@ class Measures:
             return {}
         known = np.concatenate([graph.train, graph.valid])
         predictor = Predictor(graph, self.committee, calibration, known, self.verbose, graph.train)
-        true, rng = self.splits["test"][:MAX_VERDICTS], np.random.default_rng(0)
+        true, rng = self.splits["test"][: self._verdicts], np.random.default_rng(0)
         false = rng.permutation(graph.test_negatives)[: len(true)]
         found: dict[str, Any] = {"coverage": float(predictor.candidates.cover(graph.test).mean())}
         if len(false := false if len(false) else corrupt(true, graph, self.index, rng)):

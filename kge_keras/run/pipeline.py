@@ -14,7 +14,7 @@ from kge_keras.graph.formats import Source
 from kge_keras.graph.updating import succeeding
 from kge_keras.recipes import Recipe, load_recipe
 from kge_keras.run.folder import RunFolder
-from kge_keras.run.learning import MAX_COMPLETION_SCORES, Learned, learn
+from kge_keras.run.learning import Learned, learn
 from kge_keras.run.report import write_report
 from kge_keras.run.run import Run, load
 from kge_keras.storage import replacing, save_arrays, save_text
@@ -118,7 +118,7 @@ def _save(folder: RunFolder, graph: Graph, learned: Learned, monitor: Monitor) -
     save_text(folder.metrics, json.dumps(learned.metrics))
     run = Run(folder, graph, learned.committee, learned.calibration, monitor.verbose)
     monitor.summary(graph, run.answerer, learned.metrics)
-    run.completions = run.complete(max_scores=MAX_COMPLETION_SCORES)
+    run.completions = run.complete(max_scores=learned.list_scores)
     write_table(run.completions, folder.completions)
     write_report(graph, learned.metrics, run.completions, folder.report)
     return run
