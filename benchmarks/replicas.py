@@ -14,20 +14,21 @@ from pathlib import Path
 JOB = """
 import sys, tensorflow as tf
 data, out, devices = sys.argv[1:]
-strategy = None
-if devices == "2":
-    cpu = tf.config.list_physical_devices("CPU")[0]
-    tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
-    strategy = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
+if devices == "1":
+    from kge_keras.cli import main
+    sys.exit(main(["train", "--data", data, "--out", out + "/run", "--export-dir", out + "/model"]))
+cpu = tf.config.list_physical_devices("CPU")[0]
+tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
 import kge_keras
-kge_keras.train(data, out=out + "/run", export_dir=out + "/model", strategy=strategy, verbose=False)
+strategy = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
+kge_keras.train(data, out=out + "/run", export_dir=out + "/model", strategy=strategy)
 """
 
 
 def measure(title, devices, environments):
     with tempfile.TemporaryDirectory() as out:
         command = [sys.executable, "-c", JOB, sys.argv[1], out, str(devices)]
-        jobs = [subprocess.Popen(command, env=os.environ | own) for own in environments]
+        jobs = [subprocess.Popen(command, env=os.environ | own, stdout=2) for own in environments]
         if any([job.wait() for job in jobs]):  # noqa: C419 (every job is waited for)
             sys.exit(f"{title} failed")
         metrics = json.loads(Path(out, "run", "metrics.json").read_text())

@@ -123,6 +123,11 @@ def test_rejected_suggestions_do_not_return(run, tmp_path, command):
     assert rows(pd.read_csv(io.StringIO(printed), sep="\t")) == rows(run.completions[3:8])
 
 
+def test_an_empty_list_is_still_a_table(run, command):
+    printed = command("complete", run.path, "--min-probability", 1).out
+    assert printed.splitlines() == ["\t".join(run.completions)]
+
+
 def test_a_bounded_search_says_how_much_it_covered(run):
     scores = len(run.candidates.questions) * len(run.graph.entities)
     assert run.completions.attrs["share"] == 1

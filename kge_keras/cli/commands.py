@@ -55,7 +55,10 @@ def tune(args: Namespace) -> None:
     graph = _graph(args, recipe.seed)
     import_tensorflow()
     options = ("trials", "minutes", "method", "space", "workers")
-    result = kge_keras.tune(graph, args.out, recipe, **{key: getattr(args, key) for key in options})
+    try:
+        result = kge_keras.tune(graph, args.out, recipe, **{k: getattr(args, k) for k in options})
+    except KeyboardInterrupt:
+        raise KeyboardInterrupt("Stopped. Repeat the command to go on.") from None
     print(printing.search(result))
 
 

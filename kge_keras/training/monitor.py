@@ -1,6 +1,8 @@
 """Tells the terminal and TensorBoard how a run is going."""
 
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +12,12 @@ import tensorflow as tf
 from tensorboard.plugins import projector
 from tqdm import tqdm
 
+from kge_keras.errors import UserError
 from kge_keras.graph import Graph
 from kge_keras.progress import progress_bar
 from kge_keras.ranking.answers import Answerer
 from kge_keras.storage import replacing, save_text
 
-LOGGED = ("mrr", "hits@1", "hits@3", "hits@10")
 MAX_PROJECTED = 5000  # the entities with the most facts; the browser is slow with more
 
 
@@ -24,6 +26,7 @@ class Monitor:
 
     def __init__(self, logs: Path | None = None, verbose: bool = False) -> None:
         self.logs, self.verbose = logs, verbose
+        self._last_step = 1
         self._writers: dict[str, tf.summary.SummaryWriter] = {}
 
     def say(self, message: str) -> None:
@@ -36,28 +39,29 @@ class Monitor:
     def scalars(self, run: str, step: int, figures: dict[str, float]) -> None:
         if self.logs is None or not figures:
             return
-        if run not in self._writers:
-            self._writers[run] = tf.summary.create_file_writer(
-                str(self.logs / run), flush_millis=2000
-            )
-        with self._writers[run].as_default():
-            for tag, value in figures.items():
-                tf.summary.scalar(tag, value, step)
+        self._last_step = max(self._last_step, step)
+        with self._writing():
+            if run not in self._writers:
+                folder = str(self.logs / run)
+                self._writers[run] = tf.summary.create_file_writer(folder, flush_millis=2000)
+            with self._writers[run].as_default():
+                for tag, value in figures.items():
+                    tf.summary.scalar(tag, value, step)
+
+    def level(self, run: str, figures: dict[str, float]) -> None:
+        """Log figures that have no epochs, as level lines across the members' charts."""
+        for step in (0, self._last_step):
+            self.scalars(run, step, figures)
 
     def summary(self, graph: Graph, answerer: Answerer, metrics: dict[str, Any]) -> None:
-        """Log the finished committee: its metrics, its members' weights and its entities."""
+        """Log the finished committee's weights and entities."""
         if self.logs is None:
             return
-        step = max(metrics["best_epochs"].values(), default=0)
-        if "valid" in metrics:
-            figures = metrics["valid"]["committee"]["filtered"]["average"]
-            self.scalars("committee", step, {f"validation/{key}": figures[key] for key in LOGGED})
-        shares = pd.DataFrame(
-            share for sides in metrics["influence"].values() for share in sides.values()
-        )
-        for member, share in shares.mean().items():
-            self.scalars(str(member), step, {"member_weight": share})
-        self._project(self.logs, graph, answerer)
+        shares = [share for sides in metrics["influence"].values() for share in sides.values()]
+        for member, share in pd.DataFrame(shares).mean().items():
+            self.level(str(member), {"member_weight": share})
+        with self._writing():
+            self._project(self.logs, graph, answerer)
 
     def _project(self, logs: Path, graph: Graph, answerer: Answerer) -> None:
         degree = np.bincount(graph.facts[:, ::2].ravel())
@@ -78,4 +82,13 @@ class Monitor:
 
     def close(self) -> None:
         while self._writers:
-            self._writers.popitem()[1].close()
+            with suppress(tf.errors.OpError):  # it would hide the error that ended the run
+                self._writers.popitem()[1].close()
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except tf.errors.OpError as error:
+            cause = error.message.splitlines()[0].rpartition("; ")[2]
+            raise UserError(f"Cannot write {self.logs}: {cause}") from error

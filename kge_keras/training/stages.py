@@ -16,8 +16,9 @@ from kge_keras.ranking.evaluation import Evaluator, metrics
 from kge_keras.ranking.say import fit_say
 from kge_keras.recipes import Recipe, Stage
 from kge_keras.training.loop import Trainer
-from kge_keras.training.monitor import LOGGED, Monitor
+from kge_keras.training.monitor import Monitor
 
+LOGGED = ("mrr", "hits@1", "hits@3", "hits@10")
 REVISION = 3  # older facts rehearsed for each fresh one, so that they are not forgotten
 
 
@@ -77,6 +78,8 @@ class Stages:
         if self.recipe.learn_say:
             self.monitor.say("Weighing the members on the validation facts.")
             fit_say(committee, self.valid, self.known, self.num_trained)
+        if self.monitor.logs and (validate := self._validator(committee, ["committee"])):
+            self.monitor.level("committee", validate()[1])
 
     def finetune(self, committee: Committee) -> int:
         """Train the members together. Returns the epoch that was kept: 0 if none gained."""
