@@ -115,6 +115,8 @@ def test_a_reloaded_run_answers_alike_and_accepts_display_names(run, command):
     expected = run.predict("person 0", "speaks")
     pd.testing.assert_frame_equal(pd.DataFrame(json.loads(printed)), expected, atol=1e-6)
     assert set(expected["head_name"]) == {"Zoë <b>"}
+    titles = command("predict", run.path, "--head", "person 0", "--relation", "speaks").out.split()
+    assert titles[:5] == ["tail", "probability", "by_transe", "by_complex", "by_structure"]
 
 
 def test_rejected_suggestions_do_not_return(run, tmp_path, command):

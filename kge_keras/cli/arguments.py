@@ -55,7 +55,7 @@ def parser() -> argparse.ArgumentParser:
     add = command("predict", "Rank the fillers of a missing head, relation or tail.", run=True)
     _question(add)
     add("--include-known", action="store_true", help="rank known facts too")
-    add("--members", action="store_true", help="show each member's own list")
+    add("--members", action="store_true", help="add each member's own list to the JSON")
 
     add = command("score", "Give a probability and a verdict for each triple in a file.", run=True)
     add("file", metavar="FILE", type=_existing)

@@ -68,9 +68,12 @@ def evaluate(args: Namespace) -> None:
 
 
 def predict(args: Namespace) -> None:
-    table = _load(args).predict(
-        args.head, args.relation, args.tail, args.k, args.include_known, args.members
-    )
+    asked = args.head, args.relation, args.tail
+    by_member = args.members or (not args.json and args.relation is not None)
+    table = _load(args).predict(*asked, args.k, args.include_known, by_member)
+    if not args.json:  # the question would only repeat down the page
+        given = [part for part in ("head", "relation", "tail") if getattr(args, part) is not None]
+        table = table.drop(columns=given + [f"{part}_name" for part in given], errors="ignore")
     printing.show(table, args.json)
 
 
