@@ -40,7 +40,10 @@ def seconds(work, repeats):
 def ours(graph, name):
     sizes = len(graph.entities), len(graph.relations)
     member = SCORERS[name.lower()](*sizes, DIMS[name], seed=0)
-    committee, sampling = Committee([member]), {"batch_size": BATCH, "negatives": NEGATIVES}
+    committee, sampling = (
+        Committee([member]),
+        {"batch_size": BATCH, "negatives": NEGATIVES, "group_size": 32},
+    )
     trainer = Trainer(committee, graph.train, sizes[0], Stage(loss="margin", **sampling))
     batches = corrupted_batches(graph.train, sizes[0], **sampling)
     evaluator = Evaluator(committee, FactIndex.of(graph.facts, *sizes), [member.name])

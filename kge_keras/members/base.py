@@ -181,7 +181,13 @@ class Embedding(Member):
 
     def score_all(self, anchors: tf.Tensor, slots: tf.Tensor) -> tf.Tensor:
         everyone = self.vectors(read(self.entities))[None]
-        return self.against(*self.ask_either_side(anchors, slots), everyone)
+        query, relation = self.ask_either_side(anchors, slots)
+        if self.candidate_term(everyone, relation).shape[0] == 1:
+            # The groups do not matter here, and as one, XLA folds the sums into the product.
+            vector = tf.reshape(query.vector, [1, -1, query.vector.shape[-1]])
+            query = Query(vector, tf.reshape(query.offset, [1, -1]))
+        scores = self.against(query, relation, everyone)
+        return tf.reshape(scores, [tf.shape(anchors)[0], tf.shape(anchors)[1], self.num_entities])
 
     def score_answers(self, anchors: tf.Tensor, slots: tf.Tensor, answers: tf.Tensor) -> tf.Tensor:
         return self.paired(*self.ask_either_side(anchors, slots), self.entity_vectors(answers))

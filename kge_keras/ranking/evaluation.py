@@ -42,7 +42,9 @@ class Evaluator:
 
         def reduce(block: Block, answers: tf.Tensor) -> list[tf.Tensor]:
             others = other_answers(known, block, answers, num_candidates)
-            scores = dict(zip(everyone, [block.committee, *block.members], strict=True))
+            scores = dict(zip(everyone[1:], block.members, strict=True))
+            if "committee" in self.names:  # asking for it computes it
+                scores["committee"] = block.committee
             return [
                 ranks_of(answers, scores[name], others, block.xla, num_candidates)
                 for name in self.names

@@ -1,7 +1,7 @@
 """Scores every entity as an answer, for a block of questions at a time."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from functools import cached_property
 
 import numpy as np
 import tensorflow as tf
@@ -17,14 +17,22 @@ XLA_SCORES = 2**25  # in a scan: with fewer, compiling would take longer than it
 GROUP_COST = 16  # a group's own work, in questions
 
 
-class Block(NamedTuple):
-    """Flat lists of questions, with one row of scores [questions, entities] for each."""
+class Block:
+    """Groups of questions, with anchors [groups, size] and slots [groups], and their scores.
 
-    anchors: tf.Tensor
-    slots: tf.Tensor
-    members: list[tf.Tensor]
-    committee: tf.Tensor
-    xla: bool  # whether work on the scores is worth compiling
+    Its attributes are flat: one entry, or one row of scores over all entities, for each question.
+    `xla` tells whether work on the scores is worth compiling.
+    """
+
+    def __init__(self, model: Committee, anchors: tf.Tensor, slots: tf.Tensor, xla: bool) -> None:
+        self.anchors, self.slots = tf.reshape(anchors, [-1]), tf.repeat(slots, tf.shape(anchors)[1])
+        self.xla, self._model = xla, model
+        scores = (compiled(m.score_all, xla and m.compiles)(anchors, slots) for m in model.members)
+        self.members = [tf.reshape(own, [-1, model.num_entities]) for own in scores]
+
+    @cached_property
+    def committee(self) -> tf.Tensor:
+        return compiled(self._model.combine, self.xla)(self.members, self.slots)
 
 
 def compiled(function: Callable, xla: bool) -> Callable:
@@ -36,22 +44,8 @@ def hide(scores: tf.Tensor, pairs: tf.Tensor) -> tf.Tensor:
     return tf.tensor_scatter_nd_update(scores, pairs, tf.fill(tf.shape(pairs)[:1], IGNORED))
 
 
-def score_block(committee: Committee, anchors: tf.Tensor, slots: tf.Tensor, xla: bool) -> Block:
-    """Score groups of questions, with anchors [groups, size] and slots [groups]."""
-
-    def flat(scores: tf.Tensor) -> tf.Tensor:
-        return tf.reshape(scores, [-1, committee.num_entities])
-
-    scores = [compiled(m.score_all, xla and m.compiles)(anchors, slots) for m in committee.members]
-    together = compiled(committee.combine, xla)(scores, slots)
-    each_slot = tf.repeat(slots, tf.shape(anchors)[1])
-    return Block(
-        tf.reshape(anchors, [-1]), each_slot, [flat(s) for s in scores], flat(together), xla
-    )
-
-
 class Scan:
-    """Applies `reduce(block, *extras)` to blocks of questions. What it ignores is not computed.
+    """Applies `reduce(block, *extras)` to blocks of questions.
 
     `reduce` returns a list of tensors with one row for each question. `extras` are the further
     columns of the questions.
@@ -95,7 +89,7 @@ class Scan:
 
         def run(questions: tf.Tensor) -> list[tf.Tensor]:
             anchors, slots, *extras = tf.unstack(questions, axis=-1)
-            block = score_block(self.committee, anchors, slots[:, 0], xla=None not in shape)
+            block = Block(self.committee, anchors, slots[:, 0], xla=None not in shape)
             return self.reduce(block, *(tf.reshape(column, [-1]) for column in extras))
 
         if (*shape, columns) not in self._functions:
@@ -118,7 +112,7 @@ def scan_in_graph(
 
     def step(start: tf.Tensor, parts: list[tf.TensorArray]) -> tuple:
         stop = tf.minimum(ends[start], start + most)
-        block = score_block(committee, anchors[None, start:stop], slots[start][None], xla=False)
+        block = Block(committee, anchors[None, start:stop], slots[start][None], xla=False)
         results = reduce(block, *(column[start:stop] for column in extras))
         return stop, [part.write(part.size(), r) for part, r in zip(parts, results, strict=True)]
 

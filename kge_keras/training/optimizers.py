@@ -1,5 +1,6 @@
 """Keras optimizers whose work grows with the rows in a batch, not with the table."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import keras
@@ -7,7 +8,12 @@ import tensorflow as tf
 
 
 class RowOptimizer(keras.optimizers.Optimizer):
-    """Sums the gradients of repeated rows, then has `update_rows` move those rows alone."""
+    """Sums the gradients of repeated rows, then has `update_rows` move those rows alone.
+
+    `row_rates` may hold, for each of the first variables, a factor on each row's steps.
+    """
+
+    row_rates: Sequence[tf.Tensor] = ()
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -37,7 +43,8 @@ class RowOptimizer(keras.optimizers.Optimizer):
         raise NotImplementedError
 
     def update_step(self, gradient: Any, variable: tf.Variable, learning_rate: tf.Tensor) -> None:
-        position, *state = (part.value for part in self._state[self._get_variable_index(variable)])
+        index = self._get_variable_index(variable)
+        position, *state = (part.value for part in self._state[index])
         if not isinstance(gradient, tf.IndexedSlices):
             step, updated = self.update_rows(gradient, state, learning_rate)
             for part, value in zip(state, updated, strict=True):
@@ -52,6 +59,8 @@ class RowOptimizer(keras.optimizers.Optimizer):
         summed = tf.gather(tf.math.unsorted_segment_sum(gradient.values, elected, count), elected)
         before = [tf.gather(part, rows) for part in state]
         step, updated = self.update_rows(summed, before, learning_rate)
+        if index < len(self.row_rates):
+            step *= _by_row(tf.gather(self.row_rates[index], rows), step)
         # Repeats of a row write the same values.
         for part, value in zip(state, updated, strict=True):
             part.scatter_update(tf.IndexedSlices(value, rows))

@@ -28,6 +28,15 @@ def scorer_class(name: str) -> type[Embedding]:
     return SCORERS[name]
 
 
+def _plasticity(ids: np.ndarray, fresh_ids: np.ndarray, size: int) -> tf.Tensor:
+    """How freely each row may move: fully if all its facts are fresh, and hardly if few are.
+
+    At the full rate, a short training undoes more than it teaches.
+    """
+    fresh, total = (np.bincount(part.ravel(), minlength=size) for part in (fresh_ids, ids))
+    return tf.constant(np.maximum((fresh / np.maximum(total, 1)) ** 2, 0.02), tf.float32)
+
+
 class Stages:
     """The training of one recipe on one graph. Only `refresh` is ever given test facts."""
 
@@ -90,16 +99,21 @@ class Stages:
         """Briefly teach a trained member the fresh ones among `facts`."""
         stage, name = self.recipe.members[member.name], f"{member.name}_{why}"
         fresh, older = facts[is_fresh], facts[~is_fresh]
-        passes = -(-stage.epochs // 3)
+        passes = -(-stage.epochs // 5)
         if not len(fresh) * passes:
             return
         older = np.random.default_rng(self._seed(name)).permutation(older)
         rehearsed = passes * min(REVISION * len(fresh), len(older))
         stream = np.concatenate([np.tile(fresh, (passes, 1)), np.resize(older, (rehearsed, 3))])
-        stage = replace(stage, epochs=1, learning_rate=stage.learning_rate / 2, decay=True)
+        stage = replace(stage, epochs=1, decay=True)
         limit = facts[:, ::2].max() + 1
         trainer = Trainer(
             Committee([member]), stream, limit, stage, self._seed(name), self.strategy
+        )
+        relations = _plasticity(facts[:, 1], fresh[:, 1], self.sizes[1])
+        trainer.committee.optimizer.row_rates = (
+            _plasticity(facts[:, ::2], fresh[:, ::2], self.sizes[0]),
+            tf.repeat(relations, 2 if member.reciprocal else 1),
         )
         trainer.run(name, None, self.monitor, self._checkpoint(name))
 
