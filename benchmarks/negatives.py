@@ -6,7 +6,6 @@ The ways that the package does not offer are defined here.
 """
 
 import sys
-import time
 from dataclasses import replace
 
 import numpy as np
@@ -73,16 +72,15 @@ base = Stage(
 def measure(title, stage=base, loss=None, sampler=None, regularization=0.02):
     options = {"reciprocal": True, "regularizer": "n3", "initial_scale": 0.1, "seed": 0}
     committee = Committee([ComplEx(*sizes, 128, regularization=regularization, **options)])
-    trainer, start = Trainer(committee, graph.train, limit, stage), time.perf_counter()
+    trainer = Trainer(committee, graph.train, limit, stage)
     if loss:
         committee.compile(committee.optimizer, loss)
     if sampler:
         trainer.sampler = sampler(graph.train, limit, stage)
     for _ in range(epochs):
         trainer.epoch()
-    took = time.perf_counter() - start
     ranks = Evaluator(committee, known, ["complex"], limit).ranks(valid)["complex"]["filtered"]
-    print(f"{np.mean(1 / ranks):.3f}  {title} ({took:.0f} s)", flush=True)
+    print(f"{np.mean(1 / ranks):.3f}  {title}", flush=True)
 
 
 measure("uniform")

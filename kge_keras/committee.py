@@ -44,7 +44,7 @@ class Committee(keras.Model):
     the logarithm of that product.
 
     `say` holds each member's w, a and b for each slot. They start at 1, 1 and 0, which is the
-    paper's product; `fit` leaves them alone, and `fit_say` learns them from validation facts.
+    paper's product; `fit` leaves them alone, and `ranking.say` learns them on validation facts.
 
     >>> from kge_keras import ComplEx, LazyAdam, TransE, corrupted_batches
     >>> facts = [[0, 0, 1], [1, 0, 2], [2, 1, 0]]
@@ -128,13 +128,19 @@ class Committee(keras.Model):
         """
         if isinstance(x, tf.data.Dataset) and isinstance(x.element_spec, dict):
             x = x.map(self._checked).prefetch(tf.data.AUTOTUNE)
-        strategy, batches = self.distribute_strategy, x
-        if strategy.num_replicas_in_sync > 1 and isinstance(x, tf.data.Dataset):
-            # Keras would cut each batch up, and its pool of negatives with it.
-            steps = max(1, len(x) // strategy.num_replicas_in_sync)
-            kwargs.setdefault("steps_per_epoch", steps)
-            x = strategy.distribute_datasets_from_function(lambda _: batches.repeat())
+        x = self._whole_batches(x, kwargs, "steps_per_epoch")
+        if (validation := kwargs.get("validation_data")) is not None:
+            kwargs["validation_data"] = self._whole_batches(validation, kwargs, "validation_steps")
         return super().fit(x, *args, **{"shuffle": False, **kwargs})
+
+    def _whole_batches(self, batches: Any, options: dict[str, Any], steps_key: str) -> Any:
+        """Keras would cut each batch up among the replicas, and its pool of negatives with it."""
+        strategy = self.distribute_strategy
+        if strategy.num_replicas_in_sync == 1 or not isinstance(batches, tf.data.Dataset):
+            return batches
+        if steps_key not in options:
+            options[steps_key] = max(1, len(batches) // strategy.num_replicas_in_sync)
+        return strategy.distribute_datasets_from_function(lambda _: batches.repeat())
 
     def _checked(self, batch: Batch) -> Batch:
         """Refuse ids beyond the tables, which XLA would clamp without a word."""

@@ -67,6 +67,6 @@ else:
         model = committee()
         model.compile(LazyAdam(0.05))
     batches = corrupted_batches(facts, 40, batch_size=16, group_size=2)
-    found["losses"] = model.fit(batches, epochs=8, verbose=0).history["loss"]
+    found["losses"] = model.fit(batches, validation_data=batches, epochs=8, verbose=0).history
 with open(sys.argv[1], "w") as file:
     json.dump(found, file)

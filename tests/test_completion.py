@@ -8,7 +8,8 @@ from scipy.special import expit, logsumexp
 from kge_keras import Committee, ComplEx, TransE, load_graph
 from kge_keras.graph.candidates import Candidates
 from kge_keras.ranking import answers, completion
-from kge_keras.ranking.calibration import classification, unfitted
+from kge_keras.ranking.calibration import unfitted
+from kge_keras.ranking.evaluation import classification
 from kge_keras.run.predictor import Predictor
 from kge_keras.slots import questions
 

@@ -36,7 +36,8 @@ def check_the_step(found, replicas):
 def test_two_devices_take_the_step_of_one(tmp_path):
     (found,) = run_jobs(tmp_path, [{}])
     check_the_step(found, found["weights"])
-    assert found["losses"][-1] < 0.8 * found["losses"][0]
+    for key in ("loss", "val_loss"):
+        assert found["losses"][key][-1] < 0.8 * found["losses"][key][0]
 
 
 def test_two_hosts_take_the_step_of_one_and_only_the_chief_writes(tmp_path):

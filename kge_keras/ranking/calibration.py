@@ -1,6 +1,4 @@
-"""Fits what turns scores into probabilities, on validation facts, and measures the result."""
-
-from typing import Any
+"""Fits what turns scores into probabilities, on validation facts."""
 
 import numpy as np
 import pandas as pd
@@ -27,7 +25,6 @@ MAX_FACTS = 4000
 MAX_SCORES = 5 * 10**8  # ranked for one fit
 MAX_RELATION_SCORES = 100_000
 PROSPECTS = 32  # of each question, when fitting the chance of being missing
-BINS = 10
 SHRINKAGE = 20.0
 
 
@@ -84,24 +81,6 @@ def corrupt(
     return np.delete(false, rows, axis=0)
 
 
-def classification(true: pd.DataFrame, false: pd.DataFrame) -> dict[str, Any]:
-    """Accuracy and calibration of the verdicts on true and false triples, at even odds."""
-    both = pd.concat([true.assign(truth=True), false.assign(truth=False)], ignore_index=True)
-    weight = np.where(both["truth"], 0.5 / len(true), 0.5 / len(false))
-    bins = np.minimum(both["probability"] * BINS, BINS - 1).astype(int)
-    sums = (
-        both[["probability", "truth"]].mul(weight, axis=0).assign(share=weight).groupby(bins).sum()
-    )
-    return {
-        "accuracy": float(weight @ (both["verdict"] == both["truth"])),
-        "expected_calibration_error": float((sums["probability"] - sums["truth"]).abs().sum()),
-        "reliability": [
-            {"probability": p / share, "true": truth / share, "share": share}
-            for p, truth, share in sums.to_numpy(float).tolist()
-        ],
-    }
-
-
 def unfitted(committee: Committee) -> Calibration:
     num_relations = committee.num_relations
     embeddings = sum(isinstance(member, Embedding) for member in committee.members)
@@ -147,9 +126,8 @@ def _fit_verdict(
         return weights * tf.nn.softplus(-signs * tf.reduce_sum(coefficients * features, 1))
 
     data = [features, signs, weights]
-    shrinkage = [1] + [SHRINKAGE / 4] * (
-        features.shape[1] - 1
-    )  # a relation's own threshold is freest
+    # The intercept is a relation's own threshold, and is the freest.
+    shrinkage = [1] + [SHRINKAGE / 4] * (features.shape[1] - 1)
     verdict = fit_shrunk(loss, start.verdict[0], triples[:, 1], len(start.verdict), data, shrinkage)
     logits = (verdict[triples[:, 1]] * features).sum(1)
     # Accuracy is smoothed, so that the threshold does not chase single triples.

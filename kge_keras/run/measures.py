@@ -9,9 +9,9 @@ from kge_keras.graph import Graph
 from kge_keras.members import FactIndex
 from kge_keras.progress import progress_bar
 from kge_keras.ranking.answers import Calibration
-from kge_keras.ranking.calibration import classification, corrupt
+from kge_keras.ranking.calibration import corrupt
 from kge_keras.ranking.completion import TRIPLE
-from kge_keras.ranking.evaluation import Evaluator, summarize
+from kge_keras.ranking.evaluation import Evaluator, classification, summarize
 from kge_keras.run.predictor import Predictor
 
 MAX_SCORES = 2 * 10**9  # ranked for a split: beyond that, a sample of its facts is measured
