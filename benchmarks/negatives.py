@@ -16,7 +16,7 @@ import_tensorflow()
 
 import tensorflow as tf
 
-from kge_keras import Committee, ComplEx, Logistic, SampledSoftmax, load_graph
+from kge_keras import Committee, ComplEx, SampledSoftmax, load_graph
 from kge_keras.members import FactIndex
 from kge_keras.ranking.evaluation import Evaluator
 from kge_keras.recipes import Stage
@@ -32,14 +32,6 @@ class Hard(SampledSoftmax):
         return super().call(
             positive, negatives + tf.stop_gradient(negatives / 2 + totals[0] - totals[1])
         )
-
-
-class SelfAdversarial(Logistic):
-    """Weights each corruption by its softmax (Sun et al., 2019)."""
-
-    def call(self, positive, negatives):
-        weights = tf.stop_gradient(tf.nn.softmax(negatives))
-        return tf.nn.softplus(-positive) + tf.reduce_sum(weights * tf.nn.softplus(negatives), -1)
 
 
 class FromConcept(Sampler):
@@ -87,4 +79,4 @@ measure("uniform")
 measure("half by frequency", replace(base, by_frequency=0.5))
 measure("from the slot's concept", replace(base, group_size=32, negatives=128), sampler=FromConcept)
 measure("hard", loss=Hard())
-measure("self-adversarial", loss=SelfAdversarial(), regularization=0.005)
+measure("self-adversarial", replace(base, loss="adversarial"), regularization=0.005)

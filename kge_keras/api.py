@@ -3,7 +3,7 @@
 from kge_keras.committee import Committee
 from kge_keras.errors import UserError
 from kge_keras.graph import Graph, describe, load_graph
-from kge_keras.losses import CommitteeLikelihood, Logistic, Margin, SampledSoftmax
+from kge_keras.losses import CommitteeLikelihood, Logistic, Margin, SampledSoftmax, SelfAdversarial
 from kge_keras.members import (
     RESCAL,
     Bilinear,
@@ -47,6 +47,7 @@ __all__ = [
     "RowAdagrad",
     "Run",
     "SampledSoftmax",
+    "SelfAdversarial",
     "Structure",
     "TransD",
     "TransE",

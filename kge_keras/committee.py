@@ -9,6 +9,7 @@ import tensorflow as tf
 from kge_keras.losses import IGNORED, LOSSES, CorruptionLoss, log_sigmoid, softmax_loss
 from kge_keras.members import Bilinear, Embedding, Member
 from kge_keras.members.base import dots, mean_of_both_questions
+from kge_keras.prefetching import prefetched
 from kge_keras.slots import HEAD, TAIL
 
 # One element of a training data set, as `corrupted_batches` makes it:
@@ -102,8 +103,8 @@ class Committee(keras.Model):
 
         Args:
             optimizer: Any Keras optimizer. `LazyAdam` and `RowAdagrad` touch only a batch's rows.
-            loss: "likelihood" trains the members together. "margin", "logistic" and "softmax"
-                train each on its own scores. Instances from `kge_keras.losses` work too.
+            loss: "likelihood" trains the members together. The other names in `losses.LOSSES`
+                train each on its own scores. Instances of those classes work too.
             relation_loss: Weight of predicting each fact's relation, for bilinear members. It
                 needs batches made with `rival_relations`.
             **kwargs: As for `keras.Model.compile`.
@@ -127,7 +128,7 @@ class Committee(keras.Model):
         Under a `MirroredStrategy`, each replica takes a whole batch.
         """
         if isinstance(x, tf.data.Dataset) and isinstance(x.element_spec, dict):
-            x = x.map(self._checked).prefetch(tf.data.AUTOTUNE)
+            x = prefetched(x.map(self._checked), 64)
         x = self._whole_batches(x, kwargs, "steps_per_epoch")
         if (validation := kwargs.get("validation_data")) is not None:
             kwargs["validation_data"] = self._whole_batches(validation, kwargs, "validation_steps")

@@ -65,6 +65,14 @@ class Logistic(CorruptionLoss):
         return tf.nn.softplus(-positive) + tf.reduce_mean(tf.nn.softplus(negatives), -1)
 
 
+class SelfAdversarial(CorruptionLoss):
+    """`Logistic`, with each corruption weighted by its softmax (Sun et al., 2019)."""
+
+    def call(self, positive: tf.Tensor, negatives: tf.Tensor) -> tf.Tensor:
+        weights = tf.stop_gradient(tf.nn.softmax(negatives))
+        return tf.nn.softplus(-positive) + tf.reduce_sum(weights * tf.nn.softplus(negatives), -1)
+
+
 class SampledSoftmax(CorruptionLoss):
     """−log of the fact's share of exp(score) among itself and its corruptions.
 
@@ -86,6 +94,7 @@ class CommitteeLikelihood(SampledSoftmax):
 LOSSES: dict[str, type[CorruptionLoss]] = {
     "margin": Margin,
     "logistic": Logistic,
+    "adversarial": SelfAdversarial,
     "softmax": SampledSoftmax,
     "likelihood": CommitteeLikelihood,
 }

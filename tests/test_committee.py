@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from oracles import FORMULAS, all_scores, log_sigmoid, random_facts, scrambled
-from scipy.special import logsumexp
+from scipy.special import logsumexp, softmax
 
 import kge_keras.committee
 from kge_keras import (
@@ -56,6 +56,10 @@ LOSSES = {
     "logistic": (
         Logistic(temperature=0.5),
         lambda p, n, ok, _: -log_sigmoid(2 * p) - np.mean(ok * log_sigmoid(-2 * n)),
+    ),
+    "adversarial": (
+        "adversarial",
+        lambda p, n, ok, _: -log_sigmoid(p) - softmax(n[ok]) @ log_sigmoid(-n[ok]),
     ),
     "softmax": (SampledSoftmax(), lambda p, n, ok, c: logsumexp([p, *(n + c)[ok]]) - p),
     "likelihood": ("likelihood", lambda p, n, ok, _: logsumexp([p, *n[ok]]) - p),

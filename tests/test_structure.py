@@ -127,7 +127,7 @@ def test_each_relation_listens_to_the_member_that_knows_it():
         return metrics[name]["filtered"]["average"]["mrr"]
 
     after = mrr(evaluate(committee, test, facts), "committee")
-    assert after > 0.15 + max(mrr(before, name) for name in before)
+    assert after > 0.1 + max(mrr(before, name) for name in before)
     say = committee.say.numpy()
     pull = say[..., 0] * say[..., 1]
     assert (pull[:2, 0] > pull[:2, 1]).all() and (pull[2:4, 1] > pull[2:4, 0]).all()

@@ -7,6 +7,8 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import ArrayLike
 
+from kge_keras.prefetching import prefetched
+
 BATCH_SIZE, STEPS, RATE = 512, 500, 0.05
 
 
@@ -55,6 +57,6 @@ def fit_shrunk(
         tf.cast(c, tf.float32) if c.dtype.kind == "f" else tf.constant(c) for c in (groups, *data)
     ]
     batches = examples.batch(min(BATCH_SIZE, count), drop_remainder=True).take(STEPS)
-    for batch in batches.map(lambda rows: tuple(tf.gather(c, rows) for c in columns)).prefetch(2):
+    for batch in prefetched(batches.map(lambda rows: tuple(tf.gather(c, rows) for c in columns))):
         step(*batch)
     return (origin + shared + own).numpy()

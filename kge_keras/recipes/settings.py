@@ -56,7 +56,9 @@ class Sampling(Checked):
 class Stage(Sampling):
     """One stretch of training."""
 
-    loss: str = setting("softmax", among=("margin", "logistic", "softmax", "likelihood"))
+    loss: str = setting(
+        "softmax", among=("margin", "logistic", "adversarial", "softmax", "likelihood")
+    )
     margin: float = setting(1.0)  # of the margin loss
     # The loss sees scores divided by this, so it sets the scale of the scores that are learned.
     temperature: float = setting(1.0, least=1e-6)

@@ -6,7 +6,7 @@ import numpy as np
 import tensorflow as tf
 
 from kge_keras.graph import Graph, Vocabulary
-from kge_keras.ranking.answers import Answerer
+from kge_keras.ranking.answers import Answerer, Calibration
 from kge_keras.ranking.scan import scan_in_graph
 from kge_keras.serving.frozen import freeze
 from kge_keras.serving.protocol import DEFAULT_SIGNATURE, INPUTS
@@ -48,9 +48,14 @@ class Servable(tf.Module):
     def __init__(self, answerer: Answerer, graph: Graph, k: int) -> None:
         super().__init__()
         self.entities, self.relations = Labels(graph.entities), Labels(graph.relations)
-        # Inside a plain object, where TensorFlow's tracking does not look.
-        self._ranker = Answerer(freeze(answerer.committee), answerer.known, answerer.calibration)
-        self._answerer, self._k = answerer, k
+        self.coefficients = [tf.Variable(part) for part in answerer.calibration]
+        calibration = Calibration(*self.coefficients)
+        # Inside plain objects, where TensorFlow's tracking does not look.
+        self._answerer, self._ranker = (
+            Answerer(committee, answerer.known, calibration, trained=answerer.trained)
+            for committee in (answerer.committee, freeze(answerer.committee))
+        )
+        self._k = k
         indexes = {id(index): index.keys for index in (answerer.known, answerer.trained)}
         weights = *self._ranker.committee.weights, *indexes.values()
         self.tables = [w.value for w in weights]

@@ -6,6 +6,7 @@ import numpy as np
 import tensorflow as tf
 
 from kge_keras.committee import Batch
+from kge_keras.prefetching import prefetched
 from kge_keras.recipes import Sampling
 from kge_keras.slots import group
 
@@ -58,7 +59,7 @@ class Sampler:
 
         Every stack has one shape; the batches past the count are padding.
         """
-        return epochs.flat_map(self._epoch).prefetch(2)
+        return prefetched(epochs.flat_map(self._epoch))
 
     def _epoch(self, number: tf.Tensor) -> tf.data.Dataset:
         seed = tf.stack([tf.constant(self.seed, tf.int64), number])

@@ -57,7 +57,7 @@ def everyone(tmp_path_factory):
     committee.compile("adam")
     committee.optimizer.build(committee.trainable_weights)
     unfitted = calibrate(committee, replace(graph, valid=graph.valid[:0]))
-    predictor = Predictor(graph, committee, unfitted)
+    predictor = Predictor(graph, committee, unfitted, trained=graph.facts[::2])
     path = export(predictor.answerer, graph, tmp_path_factory.mktemp("everyone"), K)
     loaded = Loaded(path)
 
