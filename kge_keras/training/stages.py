@@ -29,12 +29,13 @@ def scorer_class(name: str) -> type[Embedding]:
 
 
 def _plasticity(ids: np.ndarray, fresh_ids: np.ndarray, size: int) -> tf.Tensor:
-    """How freely each row may move: fully if all its facts are fresh, and hardly if few are.
+    """Each row's share of the learning rate, which grows with its share of fresh facts.
 
-    At the full rate, a short training undoes more than it teaches.
+    At the full rate, a short training undoes more than it teaches, and leaves new entities with
+    long, noisy rows that outrank true answers.
     """
     fresh, total = (np.bincount(part.ravel(), minlength=size) for part in (fresh_ids, ids))
-    return tf.constant(np.maximum((fresh / np.maximum(total, 1)) ** 2, 0.02), tf.float32)
+    return tf.constant(np.clip((fresh / np.maximum(total, 1)) ** 2, 0.01, 0.1), tf.float32)
 
 
 class Stages:
