@@ -7,3 +7,8 @@ class UserError(ValueError):
 
 class Diverged(UserError):
     """The training loss stopped being a finite number."""
+
+
+def require_count(k: int) -> None:
+    if k < 1:
+        raise UserError(f"k must be at least 1, not {k}.")

@@ -9,7 +9,7 @@ import pandas as pd
 import tensorflow as tf
 
 from kge_keras.committee import Committee
-from kge_keras.errors import UserError
+from kge_keras.errors import UserError, require_count
 from kge_keras.graph import Graph, Vocabulary, read_triples
 from kge_keras.graph.candidates import Candidates
 from kge_keras.graph.formats import Source
@@ -285,11 +285,6 @@ class Predictor:
                 else Scan(self.committee, entities if kind == "entities" else answerer.evidence)
             )
         return self._functions[key]
-
-
-def require_count(k: int) -> None:
-    if k < 1:
-        raise UserError(f"k must be at least 1, not {k}.")
 
 
 def _chosen(vocabulary: Vocabulary, labels: Iterable[str] | None) -> np.ndarray | None:

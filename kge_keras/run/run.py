@@ -8,12 +8,13 @@ import numpy as np
 import pandas as pd
 
 from kge_keras.committee import Committee
+from kge_keras.errors import require_count
 from kge_keras.graph import Graph
 from kge_keras.ranking.answers import Calibration
 from kge_keras.recipes import load_recipe
 from kge_keras.run.folder import RunFolder
 from kge_keras.run.measures import Measures
-from kge_keras.run.predictor import Predictor, require_count
+from kge_keras.run.predictor import Predictor
 from kge_keras.serving.export import export
 from kge_keras.storage import load_arrays, reading
 

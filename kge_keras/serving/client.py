@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
-from kge_keras.errors import UserError
+from kge_keras.errors import UserError, require_count
 from kge_keras.graph import read_triples
 from kge_keras.graph.formats import Source
 from kge_keras.serving.connection import Connection
@@ -81,8 +81,7 @@ class Client(Connection):
 
     def _answers(self, given: dict, k: int) -> tuple[pd.DataFrame, np.ndarray]:
         """The answers, indexed by the position of their question, and each question's error."""
-        if k < 1:
-            raise UserError(f"k must be at least 1, not {k}.")
+        require_count(k)
         (asked,) = set(PARTS) - set(given)
         outputs = self.call(f"predict_{asked}s", **given)
         rows, ranks = np.nonzero(outputs["labels"][:, :k] != "")

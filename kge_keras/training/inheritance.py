@@ -53,11 +53,10 @@ class Inheritance:
 
     @property
     def keeps_fit(self) -> bool:
-        """Whether rules, weights and calibration carry over: the change is small, or there are
+        """Whether the weights and the calibration carry over: the change is small, or there are
         too few new validation facts to do better with."""
-        has_new_relations = (self._relations < 0).any()
-        is_small = self.drift <= MAX_DRIFT and not has_new_relations
-        return is_small or len(self.new.learnable_valid) < min(100, len(self.old.learnable_valid))
+        has_few = len(self.new.learnable_valid) < min(100, len(self.old.learnable_valid))
+        return self.keeps_rules or has_few
 
     @property
     def keeps_rules(self) -> bool:
