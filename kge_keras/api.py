@@ -1,5 +1,9 @@
 """Everything that `import kge_keras` offers."""
 
+from kge_keras.quiet import import_tensorflow
+
+import_tensorflow()
+
 from kge_keras.committee import Committee
 from kge_keras.errors import UserError
 from kge_keras.graph import Graph, describe, load_graph
@@ -19,6 +23,7 @@ from kge_keras.members import (
     TransR,
 )
 from kge_keras.ranking.evaluation import evaluate
+from kge_keras.ranking.triples import top_triples
 from kge_keras.run.pipeline import train
 from kge_keras.run.run import Run, load
 from kge_keras.serving.client import Client
@@ -59,6 +64,7 @@ __all__ = [
     "evaluate",
     "load",
     "load_graph",
+    "top_triples",
     "train",
     "tune",
     "write_table",

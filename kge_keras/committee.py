@@ -1,6 +1,7 @@
 """The Keras model: a product of experts, in log space."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import keras
@@ -11,6 +12,7 @@ from kge_keras.members import Bilinear, Embedding, Member
 from kge_keras.members.base import dots, mean_of_both_questions
 from kge_keras.prefetching import prefetched
 from kge_keras.slots import HEAD, TAIL
+from kge_keras.stacks import next_stack, run_steps
 
 # One element of a training data set, as `corrupted_batches` makes it:
 #   heads, tails, weights  [groups, size]; padding has weight 0
@@ -57,6 +59,7 @@ class Committee(keras.Model):
     """
 
     jit_compile: bool
+    train_function: Any
 
     def __init__(self, members: Sequence[Member], **kwargs: Any) -> None:
         super().__init__(**{"name": "committee", **kwargs})
@@ -232,6 +235,31 @@ class Committee(keras.Model):
                 loss = softmax_loss(positive[-1], tf.where(is_own, IGNORED, rivals))
                 side_loss += self.relation_loss * loss / len(sides)
         return Scores(positive, negatives, side_loss)
+
+    def make_train_function(self, force: bool = False) -> None:
+        """Keras would call XLA once for each of the `steps_per_execution`."""
+        if self.train_function is not None and not force:
+            return
+        super().make_train_function(force)
+        if not self.jit_compile or self.run_eagerly or self.steps_per_execution == 1:
+            return
+        steps = partial(run_steps, self.distribute_strategy, self.train_step)
+
+        @tf.function(autograph=False)
+        def train_on_stack(batches: tf.data.Iterator) -> tuple[tf.Tensor, dict]:
+            count, stack = next_stack(batches, self.steps_per_execution)
+            tf.function(steps, jit_compile=True, autograph=False)(count, stack)
+            return count, self.get_metrics_result()
+
+        def train_function(batches: Any, one_by_one: Any = self.train_function) -> dict:
+            if not isinstance(getattr(batches, "element_spec", None), dict):
+                return one_by_one(batches)
+            count, logs = train_on_stack(batches)
+            if not count:
+                raise StopIteration
+            return logs
+
+        self.train_function = train_function
 
     def make_predict_function(self, force: bool = False) -> None:
         # XLA would pass over ids that are out of range, and cannot compile every member.

@@ -9,6 +9,10 @@ class Diverged(UserError):
     """The training loss stopped being a finite number."""
 
 
+class TooLarge(UserError):
+    """A training would not fit in memory."""
+
+
 def require_count(k: int) -> None:
     if k < 1:
         raise UserError(f"k must be at least 1, not {k}.")

@@ -21,6 +21,11 @@ def questions(facts: np.ndarray) -> np.ndarray:
     )
 
 
+def every_question(num_entities: int, slots: np.ndarray) -> np.ndarray:
+    """Rows of (anchor, slot), for every entity in each of these slots."""
+    return np.stack(np.meshgrid(np.arange(num_entities), slots), -1).reshape(-1, 2)
+
+
 def triples(anchors: np.ndarray, slots: np.ndarray, answers: np.ndarray) -> np.ndarray:
     """The rows of (head, relation, tail) that answered questions state."""
     asks_head = slots % 2 == HEAD

@@ -188,3 +188,28 @@ def test_mistakes_are_named():
     committee.compile()
     with pytest.raises(tf.errors.InvalidArgumentError, match="num_relations"):
         committee.fit(corrupted_batches([[0, 3, 1]], 9), verbose=0)
+
+
+@pytest.mark.parametrize("xla", [False, True])
+def test_log_sigmoid_and_its_gradient_are_as_precise_as_float32(xla):
+    @tf.function(jit_compile=xla)
+    def with_gradient(scores):
+        found = kge_keras.losses.log_sigmoid(scores)
+        return found, tf.gradients(found, scores)[0]
+
+    scores = np.float32(np.append(np.linspace(-80, 80, 20_000), 0))
+    found, gradient = with_gradient(scores)
+    np.testing.assert_allclose(found, log_sigmoid(np.float64(scores)), rtol=1e-6)
+    np.testing.assert_allclose(gradient, 1 / (1 + np.exp(np.float64(scores))), rtol=1e-5)
+
+
+def test_fit_takes_the_same_steps_in_stacks_as_one_by_one():
+    batches, results = corrupted_batches(FACTS, 9, batch_size=4, group_size=2).cache(), []
+    assert len(batches) % 4
+    for steps in (1, 4):
+        committee = Committee([TransE(9, 3, 4, seed=0)])
+        committee.compile(LazyAdam(0.05), steps_per_execution=steps)
+        losses = committee.fit(batches, epochs=2, verbose=0).history["loss"]
+        assert committee.optimizer.iterations.numpy() == 2 * len(batches)
+        results.append([*losses, *committee.members[0].entities.numpy().ravel()])
+    np.testing.assert_allclose(*results, atol=1e-5)

@@ -10,7 +10,7 @@ from kge_keras.graph.candidates import Candidates
 from kge_keras.ranking import answers, completion
 from kge_keras.ranking.calibration import unfitted
 from kge_keras.ranking.evaluation import classification
-from kge_keras.run.predictor import Predictor
+from kge_keras.run.completer import Completer
 from kge_keras.slots import questions
 
 TRIPLE = ["head", "relation", "tail"]
@@ -78,7 +78,7 @@ def test_the_top_k_equals_brute_force(seed, monkeypatch):
         missing=np.float32(rng.normal(0, 0.5, fit.missing.shape)),
         review=np.float32(rng.normal(0, 1, fit.review.shape)),
     )
-    predictor = Predictor(graph, committee, fit)
+    predictor = Completer(graph, committee, fit)
 
     def check(expected, k, **options):
         found = predictor.most_probable(k, **options)
@@ -93,6 +93,12 @@ def test_the_top_k_equals_brute_force(seed, monkeypatch):
     )
     check(by_concept, int(rng.integers(1, 40)))
     check(brute_force(predictor, lambda *_: True), 10**4 if seed else 25, all_pairs=True)
+
+    reviewed, review = [], completion.review
+    with monkeypatch.context() as patch:
+        patch.setattr(completion, "review", lambda *a: reviewed.extend(a[1]) or review(*a))
+        predictor.most_probable(10**4, max_scores=30 * sizes[0])
+    assert 0 < len(reviewed) < 30 + 40 < len(by_concept)  # a bounded search bounds these too
 
     ids = by_concept.index.to_frame().to_numpy()
     wanted = (ids[:, 1] == 1) & np.isin(ids[:, ::2], [2, 5]).any(axis=1)

@@ -1,3 +1,6 @@
+import gc
+import weakref
+
 import numpy as np
 import pytest
 from oracles import all_scores, log_sigmoid, random_facts, scrambled
@@ -84,3 +87,21 @@ def test_a_block_stays_small_however_many_questions_there_are(monkeypatch):
     asked = np.random.default_rng(0).integers(0, (100, 4), (3000, 2))
     (sizes,) = scan.Scan(Committee([DistMult(100, 2, 2)]), size_of_block)(asked)
     assert 0 < sizes.max() <= 4000
+
+
+def test_scans_of_one_committee_trace_its_members_once_and_do_not_keep_it_alive():
+    traces = []
+
+    class Counted(DistMult, abstract=True):
+        def score_all(self, anchors, slots):
+            traces.append(1)
+            return super().score_all(anchors, slots)
+
+    committee, facts = Committee([Counted(12, 3, 2)]), random_facts(0, 12, 3, 50)
+    for some in (facts, facts[:7]):
+        evaluate(committee, some, facts)
+    assert len(traces) == 1
+    watched = weakref.ref(committee)
+    del committee
+    gc.collect()
+    assert watched() is None

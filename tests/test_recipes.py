@@ -72,3 +72,10 @@ def test_sizes_follow_from_the_graph_and_not_its_name():
     assert any("complex has dimension" in note for note in notes)
     assert fit_to(replace(graph_with(10**7, 10**5), name="wn18"), asked)[0] == large
     assert fit_to(graph_with(10**7, 10**5), large)[0] == large
+
+
+def test_many_entities_cut_the_tables_and_the_checks_even_with_few_facts():
+    graph = replace(graph_with(10**5, 10**6), valid=np.zeros((5000, 3), np.int32))
+    fitted, notes = fit_to(graph, load_recipe("default"))
+    assert (fitted.members["complex"].dim, fitted.check_facts) == (64, 500)
+    assert "each check ranks 500 validation facts" in notes[-1]

@@ -154,7 +154,7 @@ def test_a_sampled_search_says_so(render, share, shown):
     graph, metrics, completions = example()
     completions.attrs["share"] = metrics["completion"]["share_searched"] = share
     page = render(graph, metrics, completions)
-    assert f"sample of {shown} of" in words(page.find(id="sample"))
+    assert f"promising {shown} of" in words(page.find(id="sample"))
     assert f"searched {shown} of" in words(page.find(id="summary"))
 
 

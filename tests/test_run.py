@@ -130,10 +130,13 @@ def test_an_empty_list_is_still_a_table(run, command):
     assert printed.splitlines() == ["\t".join(run.completions)]
 
 
-def test_a_bounded_search_says_how_much_it_covered(run):
+def test_a_bounded_search_goes_where_the_rules_point_and_says_so(run, command):
     scores = len(run.candidates.questions) * len(run.graph.entities)
     assert run.completions.attrs["share"] == 1
-    assert run.complete(5, max_scores=scores / 4).attrs["share"] == pytest.approx(0.25)
+    found = run.complete(6, max_scores=scores / 10)
+    assert found.attrs["share"] == pytest.approx(0.1)
+    assert len(rows(found) & rows(run.completions[:6])) >= 5
+    assert "most promising" in command("complete", run.path, "--max-scores", scores / 10).err
 
 
 def test_similar_entities_are_the_nearest_embeddings(run):
@@ -169,6 +172,7 @@ def test_tensorboard_has_losses_metrics_weights_and_labels(run):
         ("predict {} --relation speaks", "exactly two"),
         ("complete {} --out list.doc", "must end in"),
         ("complete {} --min-probability 7", "from 0 to 1"),
+        ("complete {} --max-scores 0", "above 0"),
         ("embeddings {} --member structure", "transe, complex"),
         ("evaluate {}/logs", "not a run folder"),
         ("train --out {}", "holds a finished run"),
@@ -209,3 +213,26 @@ def test_inspect_needs_no_tensorflow(tmp_path, facts):
     command = [sys.executable, "-c", script, "inspect", tmp_path / "facts.csv", "--json"]
     about = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
     assert (about["facts"], about["entities"], about["relations"]) == (len(facts), 110, 5)
+
+
+@pytest.mark.parametrize(
+    "arguments", ["train --data nowhere", "tune --out s --recipe x.toml", "train --set epochs=1"]
+)
+def test_a_typing_mistake_is_refused_before_any_large_library_loads(arguments):
+    script = (
+        "import sys; from kge_keras.cli import main; "
+        "print(main(sys.argv[1:]), {'numpy', 'pandas', 'tensorflow'} & set(sys.modules))"
+    )
+    done = subprocess.run([sys.executable, "-c", script, *arguments.split()], capture_output=True)
+    assert done.stdout == b"2 set()\n"
+
+
+def test_python_prints_nothing_of_tensorflows_own(run, monkeypatch):
+    monkeypatch.delenv("TF_CPP_MIN_LOG_LEVEL", raising=False)
+    script = (
+        "import sys, kge_keras as k; k.load(sys.argv[1]).similar('person 0'); "
+        "model = k.Committee([k.TransE(3, 1, 2)]); model.compile(); "
+        "model.fit(k.corrupted_batches([[0, 0, 1]], 3), verbose=0)"
+    )
+    done = subprocess.run([sys.executable, "-c", script, run.path], capture_output=True, check=True)
+    assert done.stdout + done.stderr == b""

@@ -134,3 +134,12 @@ def test_each_relation_listens_to_the_member_that_knows_it():
     # The third relation has no validation facts, so both of its slots have the shared weights.
     np.testing.assert_array_equal(say[4], say[5])
     assert pull[2, 0] < pull[4, 0] < pull[0, 0]
+
+
+def test_one_hub_does_not_pad_the_other_questions():
+    size = 400_000  # padded, these questions would take 160 GB
+    spokes = np.arange(1, size)
+    index = FactIndex.of(np.stack([0 * spokes, 0 * spokes, spokes], 1), size, 1)
+    rows, answers = index.answers(np.arange(size), np.append(0, spokes % 2))
+    np.testing.assert_array_equal(rows, [*0 * spokes, *spokes[::2]])
+    np.testing.assert_array_equal(answers, [*spokes, *0 * spokes[::2]])

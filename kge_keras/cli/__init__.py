@@ -2,18 +2,22 @@
 
 import os
 import sys
+from argparse import Namespace
 from collections.abc import Sequence
 from importlib import import_module
 
 from kge_keras.cli.arguments import parser
+from kge_keras.downloads import require_data
 from kge_keras.errors import UserError
+from kge_keras.recipes import load_recipe
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command. A user's mistake gives one message and the status 2."""
     arguments = parser().parse_args(argv)
     try:
-        # Imported only now, so that --help and a mistyped option answer at once.
+        _check_inputs(arguments)
+        # Imported only now, so that --help and a mistake in typing answer at once.
         getattr(import_module(f"kge_keras.cli.{arguments.module}"), arguments.command)(arguments)
         sys.stdout.flush()
     except UserError as error:
@@ -25,3 +29,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:  # the reader, such as `head`, has seen enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     return 0
+
+
+def _check_inputs(arguments: Namespace) -> None:
+    if getattr(arguments, "data", None) is not None:
+        require_data(arguments.data)
+    if hasattr(arguments, "recipe") and not getattr(arguments, "start_from", None):
+        load_recipe(arguments.recipe or "default", dict(arguments.set))

@@ -2,6 +2,7 @@
 
 import argparse
 import tomllib
+from math import inf
 from pathlib import Path
 from typing import Any
 
@@ -69,6 +70,7 @@ def parser() -> argparse.ArgumentParser:
     add("--min-probability", type=float, default=0.0, metavar="P", help="only facts this probable")
     add("--rejected", metavar="FILE", type=_existing, help="triples never to suggest")
     add("--all-pairs", action="store_true", help="try every pair of entities, of any concept")
+    add("--max-scores", type=float, default=inf, metavar="N", help="search about N triples")
     add("--out", metavar="FILE", type=Path, help=f"{OUT}, or to .nt")
     _json(add)
 

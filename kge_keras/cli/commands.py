@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 
 import kge_keras
 from kge_keras.cli import printing
-from kge_keras.cli.quiet import import_tensorflow
 from kge_keras.errors import UserError
 from kge_keras.graph import Graph, describe, load_graph
 from kge_keras.recipes import Recipe, load_recipe
@@ -31,7 +30,6 @@ def train(args: Namespace) -> None:
         args.recipe = args.recipe or RunFolder(args.start_from).config
     recipe = _recipe(args)
     graph = _graph(args, recipe.seed)
-    import_tensorflow()
     run = kge_keras.train(
         graph,
         recipe,
@@ -53,7 +51,6 @@ def train(args: Namespace) -> None:
 def tune(args: Namespace) -> None:
     recipe = _recipe(args)
     graph = _graph(args, recipe.seed)
-    import_tensorflow()
     options = ("trials", "minutes", "method", "space", "workers")
     try:
         result = kge_keras.tune(graph, args.out, recipe, **{k: getattr(args, k) for k in options})
@@ -96,6 +93,7 @@ def complete(args: Namespace) -> None:
         min_probability=args.min_probability,
         rejected=args.rejected,
         all_pairs=args.all_pairs,
+        max_scores=args.max_scores,
     )
     for note in table.attrs["notes"]:
         print(note, file=sys.stderr)
@@ -129,5 +127,4 @@ def _load(args: Namespace) -> "Run":
     RunFolder(args.run).require_finished()
     if getattr(args, "out", None):
         require_format(args.out)
-    import_tensorflow()
     return kge_keras.load(args.run, verbose=True)

@@ -68,7 +68,7 @@ def metrics(found: dict[str, Any]) -> str:
     if listed := found.get("completion"):
         lines.append(
             f"With the test facts hidden, {listed['precision']:.1%} of the top "
-            f"{listed['listed']:,} completions{_sample(listed['share_searched'])} are test facts."
+            f"{listed['listed']:,} completions{_searched(listed['share_searched'])} are test facts."
         )
     return "\n".join([*lines, *found["notes"]])
 
@@ -77,7 +77,7 @@ def completions(table: pd.DataFrame) -> str:
     if table.empty:
         return "No candidate facts are missing."
     shown = _named(table)[["head", "relation", "tail", "probability", "support"]]
-    title = f"Most probable missing facts{_sample(table.attrs['share'])}"
+    title = f"Most probable missing facts{_searched(table.attrs['share'])}"
     rest = "\n`kge-keras complete` searches the whole graph." * (table.attrs["share"] < 1)
     return f"{title}\n{_aligned(shown.head(SHOWN_COMPLETIONS))}{rest}"
 
@@ -97,8 +97,8 @@ def search(result: "SearchResult") -> str:
     )
 
 
-def _sample(share: float) -> str:
-    return f" (from a sample of {share:.2%} of the graph)" if share < 1 else ""
+def _searched(share: float) -> str:
+    return f" (from the most promising {share:.2%} of the graph)" if share < 1 else ""
 
 
 def _ranking(by_name: dict[str, Any]) -> str:

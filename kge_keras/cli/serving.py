@@ -12,8 +12,8 @@ from pathlib import Path
 import pandas as pd
 
 from kge_keras.cli import printing
-from kge_keras.cli.quiet import import_tensorflow
 from kge_keras.errors import UserError
+from kge_keras.quiet import import_tensorflow
 from kge_keras.serving import stock
 from kge_keras.serving.questions import PARTS, read_questions
 from kge_keras.serving.versions import require_versions

@@ -6,8 +6,9 @@ from pathlib import Path
 
 import pandas as pd
 
+from kge_keras.downloads import fetch, require_data
 from kge_keras.errors import UserError
-from kge_keras.graph import assembly, benchmarks
+from kge_keras.graph import assembly
 from kge_keras.graph.columns import CONCEPT, NAME, TRIPLE, Roles, select, unpivot
 from kge_keras.graph.files import stem_and_format
 from kge_keras.graph.formats import READERS, Source, read_cells
@@ -103,17 +104,13 @@ def _locate(data: Source | None) -> tuple[str, dict[str, Source]]:
     """The graph's name, and the source of each of its parts."""
     if isinstance(data, pd.DataFrame):
         return "dataframe", {"train": data}
-    if data == "":
-        raise UserError("The name of the data is empty. Give a file, a folder or a benchmark.")
-    path = SAMPLE if data is None else Path(data).expanduser()
+    require_data(data := SAMPLE if data is None else data)
+    path = Path(data).expanduser()
     if path.is_dir():
         return path.resolve().name, _files_in(path)
     if path.exists():
         return stem_and_format(path)[0], {"train": path}
-    name, known = str(data).lower(), benchmarks.sources()
-    if name in known:
-        return name, _files_in(benchmarks.fetch(name))
-    raise UserError(f"{data} is not a file, a folder or a benchmark ({', '.join(sorted(known))}).")
+    return str(data).lower(), _files_in(fetch(str(data).lower()))
 
 
 def _files_in(folder: Path) -> dict[str, Source]:

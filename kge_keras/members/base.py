@@ -30,6 +30,11 @@ class Member(keras.layers.Layer):
         super().__init_subclass__()
         keras.saving.register_keras_serializable("kge_keras")(cls)
 
+    @property
+    def group_cost(self) -> int:
+        """What `score_all` spends on a group, counted in questions."""
+        return 1
+
     def score_all(self, anchors: tf.Tensor, slots: tf.Tensor) -> tf.Tensor:
         """Score every entity as the answer: [groups, size, entities]."""
         raise NotImplementedError
@@ -53,7 +58,13 @@ class Query(NamedTuple):
     """Questions as a member sees them. An answer scores `vector · answer + offset`."""
 
     vector: tf.Tensor  # [groups, size, width]
-    offset: tf.Tensor  # [groups, size]
+    offset: tf.Tensor | None = None  # [groups, size]
+
+    def scores(self, candidates: tf.Tensor, terms: tf.Tensor | None) -> tf.Tensor:
+        """For candidates [groups or 1, n, ·] and their own terms: [groups, size, n]."""
+        scores = dots(self.vector, candidates)
+        scores = scores if self.offset is None else scores + self.offset[..., None]
+        return scores if terms is None else scores + terms[:, None]
 
 
 class Embedding(Member):
@@ -147,14 +158,28 @@ class Embedding(Member):
         """Ask for the `side` end, given vectors [groups, size, ·] and rows [groups, ·]."""
         raise NotImplementedError
 
-    def candidate_term(self, candidates: tf.Tensor, relation: tf.Tensor) -> tf.Tensor:
-        """The part of the score that the anchor has no say in: [groups or 1, candidates]."""
-        return tf.zeros_like(candidates[..., 0])
+    def candidate_term(self, candidates: tf.Tensor, relation: tf.Tensor) -> tf.Tensor | None:
+        """Any part of the score that the anchor has no say in: [groups or 1, candidates]."""
+        return None
+
+    def everyones_terms(self, relation: tf.Tensor) -> tf.Tensor | None:
+        """`candidate_term` of all entities."""
+        return self.candidate_term(self.everyone(), relation)
 
     # What follows from it.
 
+    @classmethod
+    def widths(cls, dim: int) -> tuple[int, int]:
+        """Numbers in an entity's row and in a relation's, without making rows of that size."""
+        small = cls(1, 1, 1)
+        small.dim = dim
+        return small.entity_width, small.relation_width
+
     def entity_vectors(self, ids: tf.Tensor) -> tf.Tensor:
         return self.vectors(tf.gather(read(self.entities), ids))
+
+    def everyone(self) -> tf.Tensor:
+        return self.vectors(read(self.entities))[None]
 
     def relation_rows(self, slots: tf.Tensor) -> tf.Tensor:
         return tf.gather(read(self.relations), slots if self.reciprocal else slots // 2)
@@ -165,13 +190,12 @@ class Embedding(Member):
 
     def against(self, query: Query, relation: tf.Tensor, candidates: tf.Tensor) -> tf.Tensor:
         """Score candidates [groups or 1, n, ·] for every question: [groups, size, n]."""
-        term = self.candidate_term(candidates, relation)
-        return dots(query.vector, candidates) + query.offset[..., None] + term[:, None]
+        return query.scores(candidates, self.candidate_term(candidates, relation))
 
     def paired(self, query: Query, relation: tf.Tensor, answers: tf.Tensor) -> tf.Tensor:
         """Score each question's own answer [groups, size, ·]: [groups, size]."""
-        term = self.candidate_term(answers, relation)
-        return tf.reduce_sum(query.vector * answers, -1) + query.offset + term
+        terms = query.offset, self.candidate_term(answers, relation)
+        return sum((t for t in terms if t is not None), tf.reduce_sum(query.vector * answers, -1))
 
     def penalty(self, rows: tf.Tensor) -> tf.Tensor:
         squares = self.squared_moduli(rows)
@@ -180,13 +204,12 @@ class Embedding(Member):
         return self.regularization * tf.reduce_sum(sizes, -1)
 
     def score_all(self, anchors: tf.Tensor, slots: tf.Tensor) -> tf.Tensor:
-        everyone = self.vectors(read(self.entities))[None]
         query, relation = self.ask_either_side(anchors, slots)
-        if self.candidate_term(everyone, relation).shape[0] == 1:
+        terms = self.everyones_terms(relation)
+        if terms is not None and terms.shape[0] == 1:
             # The groups do not matter here, and as one, XLA folds the sums into the product.
-            vector = tf.reshape(query.vector, [1, -1, query.vector.shape[-1]])
-            query = Query(vector, tf.reshape(query.offset, [1, -1]))
-        scores = self.against(query, relation, everyone)
+            query = Query(*map(_as_one_group, query))
+        scores = query.scores(self.everyone(), terms)
         return tf.reshape(scores, [tf.shape(anchors)[0], tf.shape(anchors)[1], self.num_entities])
 
     def score_answers(self, anchors: tf.Tensor, slots: tf.Tensor, answers: tf.Tensor) -> tf.Tensor:
@@ -194,14 +217,20 @@ class Embedding(Member):
 
     def ask_either_side(self, anchors: tf.Tensor, slots: tf.Tensor) -> tuple[Query, tf.Tensor]:
         vectors, relation = self.entity_vectors(anchors), self.relation_rows(slots)
-        tail, head = (self.ask(vectors, relation, side) for side in (TAIL, HEAD))
-        asks_head = (slots % 2 == HEAD)[:, None]
-        vector = tf.where(asks_head[..., None], head.vector, tail.vector)
-        return Query(vector, tf.where(asks_head, head.offset, tail.offset)), relation
+        tail = self.ask(vectors, relation, TAIL)
+        if self.reciprocal:
+            return tail, relation
+        head, asks_head = self.ask(vectors, relation, HEAD), (slots % 2 == HEAD)[:, None]
+        offset = None if tail.offset is None else tf.where(asks_head, head.offset, tail.offset)
+        return Query(tf.where(asks_head[..., None], head.vector, tail.vector), offset), relation
 
     def get_config(self) -> dict[str, Any]:
         names = ("dim", "reciprocal", "regularizer", "regularization", "initial_scale", "seed")
         return {**super().get_config(), **{name: getattr(self, name) for name in names}}
+
+
+def _as_one_group(part: tf.Tensor) -> tf.Tensor:
+    return tf.reshape(part, [1, -1, *part.shape[2:]])
 
 
 def read(weight: keras.Variable) -> tf.Tensor:
@@ -213,7 +242,9 @@ def read(weight: keras.Variable) -> tf.Tensor:
 
 
 def dots(left: tf.Tensor, right: tf.Tensor) -> tf.Tensor:
-    """All dot products of [groups, m, d] with [groups or 1, n, d]: [groups, m, n]."""
+    """All dot products of [groups or 1, m, d] with [groups or 1, n, d]: [groups, m, n]."""
+    if left.shape[0] == 1 != right.shape[0]:
+        return tf.linalg.matrix_transpose(dots(right, left))
     if right.shape[0] != 1:
         return tf.matmul(left, right, transpose_b=True)
     # One large product; broadcasting would copy the shared side for every group.

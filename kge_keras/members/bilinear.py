@@ -19,7 +19,7 @@ class Bilinear(Embedding, abstract=True):
             vector = self.transform(anchors, relation)
         else:
             vector = transposed(lambda heads: self.transform(heads, relation), anchors, anchors)
-        return Query(vector, tf.zeros_like(anchors[..., 0]))
+        return Query(vector)
 
     def relation_query(self, heads: tf.Tensor, tails: tf.Tensor) -> tf.Tensor:
         """For each pair [groups, size, ·], the vector whose product with a relation's row is the

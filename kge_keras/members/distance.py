@@ -32,6 +32,23 @@ class Distance(Embedding, abstract=True):
     def candidate_term(self, candidates: tf.Tensor, relation: tf.Tensor) -> tf.Tensor:
         return -tf.reduce_sum(tf.square(self.project(candidates, relation)), -1)
 
+    @property
+    def projects(self) -> bool:
+        return type(self).project is not Distance.project
+
+    @property
+    def group_cost(self) -> int:
+        return self.dim if self.projects else 1
+
+    def everyones_terms(self, relation: tf.Tensor) -> tf.Tensor:
+        everyone = self.everyone()
+        if not self.projects or relation.shape[0] == 1:
+            return self.candidate_term(everyone, relation)
+        # One relation at a time, since each makes a whole table of its own.
+        return tf.map_fn(
+            lambda row: self.candidate_term(everyone, row[None])[0], relation, parallel_iterations=1
+        )
+
 
 class TransE(Distance):
     """−‖h + r − t‖², with h, r, t in ℝᵈ (Bordes et al., 2013)."""
@@ -49,7 +66,7 @@ class TransH(Distance):
 
     def project(self, entities: tf.Tensor, relation: tf.Tensor) -> tf.Tensor:
         normal = tf.math.l2_normalize(relation[:, None, self.dim :], axis=-1)
-        return entities - tf.linalg.matrix_transpose(dots(normal, entities)) * normal
+        return entities - dots(entities, normal) * normal
 
 
 class TransR(Distance):
@@ -68,7 +85,7 @@ class TransR(Distance):
 
     def project(self, entities: tf.Tensor, relation: tf.Tensor) -> tf.Tensor:
         matrix = tf.reshape(relation[:, self.dim :], [-1, self.dim, self.dim])
-        return tf.linalg.matrix_transpose(dots(matrix, entities))
+        return dots(entities, matrix)
 
 
 class TransD(Distance):

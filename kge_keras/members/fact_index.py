@@ -5,7 +5,9 @@ from typing import Any
 import keras
 import numpy as np
 import tensorflow as tf
+from scipy import sparse
 
+from kge_keras.graph.splits import distinct
 from kge_keras.members.base import read
 from kge_keras.slots import questions
 
@@ -39,8 +41,29 @@ class Table(keras.layers.Layer):
         start, stop = self.span(first, width)
         if most is not None:
             stop = tf.where(stop - start > most, start, stop)
-        found = tf.ragged.range(start, stop, row_splits_dtype=tf.int32)
-        return found.value_rowids(), found.values
+        splits, places = tf.raw_ops.RaggedRange(
+            starts=start, limits=stop, deltas=1, Tsplits=tf.int32
+        )
+        # Not `value_rowids`, which pads every span to the longest one.
+        spans_ended = tf.scatter_nd(splits[1:, None], tf.ones_like(start), [tf.size(places) + 1])
+        return tf.cumsum(spans_ended)[:-1], places
+
+
+class SparseMatrix(Table):
+    """A matrix of which only the entries that are not zero are stored."""
+
+    def __init__(self, size: int, width: int, **kwargs: Any) -> None:
+        super().__init__(size, (), **kwargs)
+        self.width = width
+
+    def store(self, matrix: sparse.coo_array) -> None:
+        self.fill(matrix.row.astype(np.int64) * self.width + matrix.col, matrix.data)
+
+    def dense_rows(self, ids: tf.Tensor) -> tf.Tensor:
+        rows, places = self.find(tf.cast(ids, tf.int64) * self.width, self.width)
+        columns = tf.cast(tf.gather(read(self.keys), places) % self.width, tf.int32)
+        values = tf.gather(read(self.rows), places)
+        return tf.scatter_nd(tf.stack([rows, columns], 1), values, [tf.size(ids), self.width])
 
 
 class FactIndex(Table):
@@ -54,7 +77,8 @@ class FactIndex(Table):
 
     @classmethod
     def of(cls, facts: np.ndarray, num_entities: int, num_relations: int) -> "FactIndex":
-        """An index of distinct rows of (head, relation, tail)."""
+        """An index of rows of (head, relation, tail)."""
+        facts = distinct(np.asarray(facts), num_entities, num_relations)
         index = cls(len(facts), num_entities, num_relations)
         index.keys.assign(np.sort(index._key(*questions(facts).T)))
         return index

@@ -7,10 +7,11 @@ import numpy as np
 import pandas as pd
 import tensorflow as tf
 
+from kge_keras.graph.splits import distinct
 from kge_keras.graph.traits import affinities, traits
 from kge_keras.members import rules
 from kge_keras.members.base import Member, read
-from kge_keras.members.fact_index import FactIndex, Table
+from kge_keras.members.fact_index import FactIndex, SparseMatrix, Table
 
 # What is known of a candidate, and how much each feature counts before fitting.
 SLOT_FEATURES = {
@@ -44,10 +45,16 @@ class Structure(Member):
     ) -> None:
         super().__init__(num_entities, num_relations, **kwargs)
         self.sizes = [int(size) for size in sizes]
-        num_facts, self.num_traits, num_held_traits, num_affinities, num_rules = self.sizes
+        num_facts, num_traits, num_held, num_fillers, num_affinities, num_rules = self.sizes
         self.facts = FactIndex(num_facts, num_entities, num_relations)
-        self.traits = Table(num_held_traits, ())  # (entity, trait) -> count
-        self.affinities = Table(num_affinities, ())  # (slot, trait) -> share
+        self.fillers = SparseMatrix(num_fillers, num_entities)  # [slots, entities]: how often
+        self.affinities = SparseMatrix(num_affinities, num_traits)  # [slots, traits]
+        # Each trait that is held, and its bearer. Then each entity's numbers of traits and facts.
+        self.held, self.bearers = (
+            self.add_weight((num_held,), "zeros", "int32", trainable=False, name=name)
+            for name in ("held", "bearers")
+        )
+        self.totals = self.add_weight((2, num_entities), "zeros", trainable=False, name="totals")
         self.rules = Table(num_rules, (rules.MAX_HOPS + 1,))  # slot -> body, confidence
         self.feature_weights = self.add_weight(
             shape=(2 * num_relations, len(FEATURES)),
@@ -68,20 +75,24 @@ class Structure(Member):
         seed: int = 0,
         mined: pd.DataFrame | None = None,
     ) -> "Structure":
-        """Index distinct facts, and optionally rows of (entity, concept), and mine their rules.
+        """Index facts, and optionally rows of (entity, concept), and mine their rules.
 
         `mined` gives the rules instead, as another structure member's `rule_table`.
         """
         concepts = np.empty((0, 2), np.int32) if concepts is None else concepts
+        facts = distinct(np.asarray(facts), num_entities, num_relations)
         index = FactIndex.of(facts, num_entities, num_relations)
         mined = rules.mine(facts, index, max_hops, seed) if mined is None else mined
         counts = traits(facts, concepts, num_entities, num_relations)
-        shares, counts = affinities(counts, num_relations), counts.tocoo()
-        sizes = len(facts), counts.shape[1], counts.nnz, shares.nnz, len(mined)
+        shares, fillers = affinities(counts, num_relations), counts[:, : 2 * num_relations].T
+        sizes = len(facts), counts.shape[1], counts.nnz, fillers.nnz, shares.nnz, len(mined)
         self = cls(num_entities, num_relations, sizes)
         self.facts.keys.assign(index.keys)
-        for table, matrix in ((self.traits, counts), (self.affinities, shares)):
-            table.fill(matrix.row.astype(np.int64) * self.num_traits + matrix.col, matrix.data)
+        self.fillers.store(fillers.tocoo())
+        self.affinities.store(shares)
+        self.held.assign(counts.indices)
+        self.bearers.assign(counts.tocoo().row)
+        self.totals.assign(np.stack([np.diff(counts.indptr), fillers.sum(axis=0)]))
         self.rules.fill(mined["slot"].to_numpy(), mined.drop(columns="slot").to_numpy(np.float32))
         return self
 
@@ -92,14 +103,19 @@ class Structure(Member):
         return table.astype(dict.fromkeys(rules.HOPS, int))
 
     def score_all(self, anchors: tf.Tensor, slots: tf.Tensor) -> tf.Tensor:
-        weights, size = tf.gather(read(self.feature_weights), slots), tf.shape(anchors)[1]
-        by_slot = tf.einsum("fgn,gf->gn", self._by_slot(slots), weights[:, : len(SLOT_FEATURES)])
-        keys, values = self._by_pair(tf.reshape(anchors, [-1]), tf.repeat(slots, size))
-        groups = keys // (tf.cast(size, tf.int64) * self.num_entities)
-        extra = tf.reduce_sum(values * tf.gather(weights, groups), 1)
-        scores = tf.reshape(tf.tile(by_slot, [1, size]), [-1])
-        scores = tf.tensor_scatter_nd_add(scores, keys[:, None], extra)
-        return tf.reshape(scores, [tf.shape(anchors)[0], size, self.num_entities])
+        shape, flat_slots = tf.shape(anchors), tf.repeat(slots, tf.shape(anchors)[1])
+        asked = tf.unique(slots).y
+        weights = tf.gather(read(self.feature_weights), asked)
+        own = tf.unstack(weights[:, : len(SLOT_FEATURES), None], axis=1)
+        by_slot = sum(w * feature for w, feature in zip(own, self._by_slot(asked), strict=True))
+        anchors, slots, repeats = self._distinct(tf.reshape(anchors, [-1]), flat_slots)
+        places = tf.unique(slots).idx
+        keys, values = self._by_pair(anchors, slots)
+        weights = tf.gather(weights, tf.gather(places, keys // self.num_entities))
+        scores = tf.reshape(tf.gather(by_slot, places), [-1])
+        scores = tf.tensor_scatter_nd_add(scores, keys[:, None], tf.reduce_sum(values * weights, 1))
+        scores = tf.gather(tf.reshape(scores, [-1, self.num_entities]), repeats)
+        return tf.reshape(scores, [shape[0], shape[1], self.num_entities])
 
     def score_answers(self, anchors: tf.Tensor, slots: tf.Tensor, answers: tf.Tensor) -> tf.Tensor:
         slots = tf.repeat(slots, tf.shape(anchors)[1])
@@ -109,59 +125,45 @@ class Structure(Member):
 
     def features(self, anchors: tf.Tensor, slots: tf.Tensor, candidates: tf.Tensor) -> tf.Tensor:
         """For flat questions and candidates [questions, n]: [questions, features, n]."""
-        distinct, which = tf.unique(slots)
-        by_slot = tf.reshape(self._by_slot(distinct), [len(SLOT_FEATURES), -1])
-        by_slot = tf.gather(by_slot, self._pair_key(which[:, None], candidates), axis=1)
-        by_slot = tf.pad(
-            tf.transpose(by_slot, [1, 0, 2]), [[0, 0], [0, len(PAIR_FEATURES)], [0, 0]]
-        )
+        asked, which = tf.unique(slots)
+        wanted = self._pair_key(which[:, None], candidates)
+        by_slot = [tf.gather(tf.reshape(own, [-1]), wanted) for own in self._by_slot(asked)]
+        by_slot = tf.pad(tf.stack(by_slot, 1), [[0, 0], [0, len(PAIR_FEATURES)], [0, 0]])
+        anchors, slots, repeats = self._distinct(anchors, slots)
         keys, values = self._by_pair(anchors, slots)
-        wanted = self._pair_key(tf.range(tf.size(anchors))[:, None], candidates)
+        wanted = self._pair_key(repeats[:, None], candidates)
         # The keys are distinct and come first, so a wanted key that is absent numbers past them.
         places = tf.unique(tf.concat([keys, tf.reshape(wanted, [-1])], 0)).idx[tf.size(keys) :]
         places = tf.reshape(tf.minimum(places, tf.size(keys)), tf.shape(wanted))
         by_pair = tf.gather(tf.pad(values, [[0, 1], [0, 0]]), places)
         return by_slot + tf.linalg.matrix_transpose(by_pair)
 
-    def apply_rules(self, anchors: tf.Tensor, slots: tf.Tensor) -> tuple[tf.Tensor, ...]:
+    def apply_rules(
+        self, anchors: tf.Tensor, slots: tf.Tensor, min_confidence: float = 0.0
+    ) -> tuple[tf.Tensor, ...]:
         """Each path that a rule finds: its question, body, confidence and entities."""
         asked, places = self.rules.find(tf.cast(slots, tf.int64), 1)
         found = tf.gather(read(self.rules.rows), places)
+        if min_confidence:
+            asked, found = (part[found[:, -1] >= min_confidence] for part in (asked, found))
         bodies, confidence = tf.cast(found[:, :-1], tf.int32), found[:, -1]
         walks, paths = rules.walk(self.facts, tf.gather(anchors, asked), bodies)
         return *(tf.gather(part, walks) for part in (asked, bodies, confidence)), paths
 
     @tf.function(input_signature=[IDS], autograph=False)  # traced once, since that is slow
-    def _by_slot(self, slots: tf.Tensor) -> tf.Tensor:
-        """The slot features of every entity: [features, slots, entities]."""
-        rows, places = self.affinities.find(
-            tf.cast(slots, tf.int64) * self.num_traits, self.num_traits
+    def _by_slot(self, slots: tf.Tensor) -> list[tf.Tensor]:
+        """Each slot feature of every entity: [slots, entities]."""
+        shares = self.affinities.dense_rows(slots)
+        shares = tf.transpose(shares * (1 - tf.one_hot(slots, self.affinities.width)))
+        total = tf.sparse.segment_sum(
+            shares, read(self.held), read(self.bearers), num_segments=self.num_entities
         )
-        columns = tf.cast(tf.gather(read(self.affinities.keys), places) % self.num_traits, tf.int32)
-        shares = tf.gather(read(self.affinities.rows), places)
-        shares = tf.scatter_nd(
-            tf.stack([columns, rows], 1), shares, [self.num_traits, tf.size(slots)]
-        )
-        own = tf.one_hot(slots, self.num_traits, axis=0)
-        is_slot = tf.cast(tf.range(self.num_traits)[:, None] < 2 * self.num_relations, tf.float32)
-
-        keys = read(self.traits.keys)
-        pairs = tf.stack([keys // self.num_traits, keys % self.num_traits], 1)
-
-        def per_entity(values: tf.Tensor, by_trait: list[tf.Tensor]) -> list[tf.Tensor]:
-            held = tf.SparseTensor(pairs, values, [self.num_entities, self.num_traits])
-            sums = tf.transpose(tf.sparse.sparse_dense_matmul(held, tf.concat(by_trait, 1)))
-            return [sums[:-1], sums[-1:]]
-
-        counts = read(self.traits.rows)
-        count, degree = per_entity(counts, [own, is_slot])
-        total, num_traits = per_entity(
-            tf.ones_like(counts), [shares * (1 - own), tf.ones_like(is_slot)]
-        )
+        count, (num_traits, degree) = self.fillers.dense_rows(slots), tf.unstack(read(self.totals))
         fills = tf.sign(count)
-        concept = tf.math.log(1e-3 + total / tf.maximum(num_traits - fills, 1))
-        degree = tf.broadcast_to(_log_degree(degree), tf.shape(count))
-        return tf.stack([fills, tf.math.log1p(count), concept, degree])
+        concept = tf.math.log(1e-3 + tf.transpose(total) / tf.maximum(num_traits - fills, 1))
+        # An entity with no facts counts as having one: it must not stand out for being held out.
+        degree = tf.broadcast_to(tf.math.log(tf.maximum(degree, 1)), tf.shape(count))
+        return [fills, tf.math.log1p(count), concept, degree]
 
     @tf.function(input_signature=[IDS, IDS], autograph=False)
     def _by_pair(self, anchors: tf.Tensor, slots: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
@@ -203,13 +205,14 @@ class Structure(Member):
         ]
         return keys, tf.stack(values, 1)
 
+    def _distinct(self, anchors: tf.Tensor, slots: tf.Tensor) -> tuple[tf.Tensor, ...]:
+        """Each question once, and where each one went: those about hubs cost most, and recur."""
+        keys, repeats = tf.unique(self._pair_key(slots, anchors))
+        slots, anchors = keys // self.num_entities, keys % self.num_entities
+        return tf.cast(anchors, tf.int32), tf.cast(slots, tf.int32), repeats
+
     def _pair_key(self, rows: tf.Tensor, entities: tf.Tensor) -> tf.Tensor:
         return tf.cast(rows, tf.int64) * self.num_entities + tf.cast(entities, tf.int64)
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "sizes": list(self.sizes)}
-
-
-def _log_degree(degree: tf.Tensor) -> tf.Tensor:
-    # An entity with no facts counts as having one: it must not stand out for being held out.
-    return tf.math.log(tf.maximum(degree, 1))

@@ -11,7 +11,8 @@ from kge_keras.losses import IGNORED, log_sigmoid
 from kge_keras.members import Embedding, FactIndex
 from kge_keras.members.base import read
 from kge_keras.ranking.evaluation import other_answers, ranks_of
-from kge_keras.ranking.scan import Block, Scan, compiled, hide
+from kge_keras.ranking.rows import hide, top_k
+from kge_keras.ranking.scan import Block, Scan, compiled
 from kge_keras.slots import HEAD, TAIL
 
 NATS = 5.0  # log-probabilities are divided by this, to be of the size of the other features
@@ -156,10 +157,14 @@ class Answerer:
         return tf.gather(self.calibration.sharpness, block.slots)
 
     def _log_total(self, block: Block, scores: tf.Tensor) -> tf.Tensor:
-        def total(scores: tf.Tensor, sharpness: tf.Tensor) -> tf.Tensor:
-            return tf.reduce_logsumexp(scores[:, : self.num_candidates] * sharpness[:, None], 1)
+        def shares(scores: tf.Tensor, top: tf.Tensor, sharpness: tf.Tensor) -> tf.Tensor:
+            return tf.exp((scores - top[:, None]) * sharpness[:, None])
 
-        return compiled(total, block.xla)(scores, self._sharpness(block))
+        # The two reductions stay outside XLA, where they would be five times slower.
+        scores, sharpness = scores[:, : self.num_candidates], self._sharpness(block)
+        top = tf.reduce_max(scores, 1)
+        total = tf.reduce_sum(compiled(shares, block.xla)(scores, top, sharpness), 1)
+        return sharpness * top + tf.math.log(total)
 
     def _beside_known(self, block: Block, pairs: tf.Tensor, score: tf.Tensor) -> list[tf.Tensor]:
         """Whether and how many answers are known, and how `score` compares with theirs."""
@@ -168,14 +173,6 @@ class Answerer:
         usual = tf.math.unsorted_segment_mean(tf.gather_nd(block.committee, pairs), rows, size)
         gap = tf.clip_by_value(score - self._sharpness(block) * usual, -MAX_GAP, MAX_GAP)
         return [tf.sign(count), tf.math.log1p(count), tf.sign(count) * gap / NATS]
-
-
-def top_k(scores: tf.Tensor, k: tf.Tensor | int) -> tuple[tf.Tensor, tf.Tensor]:
-    """Exactly k ids and scores for each row. Hidden candidates, and those lacking, have id −1."""
-    best = tf.math.top_k(scores, tf.minimum(k, scores.shape[1]))
-    padding = [[0, 0], [0, tf.maximum(k - scores.shape[1], 0)]]
-    values = tf.pad(best.values, padding, constant_values=IGNORED)
-    return tf.where(values > IGNORED, tf.pad(best.indices, padding), -1), values
 
 
 def both_sides(features: tf.Tensor, votes: tf.Tensor) -> tf.Tensor:

@@ -15,7 +15,7 @@ from kge_keras.slots import triples, turned
 TRIPLE = ["head", "relation", "tail"]
 FIRST_WIDTH, GROWTH = 32, 8  # prospects taken from a question, and how that grows if need be
 MAX_PROSPECTS = 2**23  # held at once
-REVIEWS_AT_ONCE = 4096
+REVIEWS_AT_ONCE = 2048
 
 
 def most_probable(
@@ -26,6 +26,7 @@ def most_probable(
     bar: tqdm,
     min_probability: float = 0.0,
     entities: np.ndarray | None = None,
+    max_reviews: float = np.inf,
 ) -> pd.DataFrame:
     """The exact top k unknown answers, as columns head, relation, tail (ids) and probability.
 
@@ -41,6 +42,7 @@ def most_probable(
         bar: Counts questions.
         min_probability: Leave out triples below this.
         entities: Keep the triples that name one of these ids.
+        max_reviews: Stop after about so many, though the list may then not be exact.
     """
     num_entities = answerer.committee.num_entities
     chosen = None if entities is None else tf.constant(np.isin(np.arange(num_entities), entities))
@@ -60,20 +62,24 @@ def most_probable(
     )
 
     def search(asked: np.ndarray, width: int) -> None:
+        nonlocal max_reviews
         ids, logits = scan(np.insert(asked, 2, width, axis=1), bar)
         order = np.argsort(-logits, axis=None, kind="stable")
         for start in range(0, len(order), REVIEWS_AT_ONCE):
             places = order[start : start + REVIEWS_AT_ONCE]
             places = places[logits.flat[places] + MAX_RAISE > best.floor]
-            if not len(places):
+            if not len(places) or max_reviews <= 0:
                 break
             found = np.column_stack([asked[places // width], ids.flat[places]])
             keep = allow(*found.T) & ~answerer.known.contains(*found.T).numpy()
+            max_reviews -= keep.sum()
             if keep.any():
                 best.add(
                     triples(*found[keep].T),
                     review(answerer, found[keep], logits.flat[places][keep]),
                 )
+        if max_reviews <= 0:
+            return
         # A question whose last prospect is still in the running may hold more.
         unfinished = asked[(logits[:, -1] + MAX_RAISE > best.floor) & (width < num_entities)]
         bar.total += len(unfinished)

@@ -6,6 +6,7 @@ import tensorflow as tf
 from scipy.stats import rankdata
 
 from kge_keras.committee import Committee, product_of_sigmoids
+from kge_keras.ranking.rows import top_k
 from kge_keras.ranking.scan import Block, Scan
 from kge_keras.slots import questions
 
@@ -43,7 +44,7 @@ def influence(committee: Committee, facts: np.ndarray) -> dict[int, dict[str, fl
     asked = asked.groupby(1).head(each).to_numpy()
 
     def reduce(block: Block) -> list[tf.Tensor]:
-        best = tf.math.top_k(block.committee, min(BEST, committee.num_entities)).indices
+        best = tf.maximum(top_k(block.committee, min(BEST, committee.num_entities))[0], 0)
         say = tf.gather(committee.say.value, block.slots)
         terms = [
             product_of_sigmoids([tf.gather(scores, best, batch_dims=1)], say[:, i : i + 1])

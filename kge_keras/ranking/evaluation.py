@@ -66,9 +66,7 @@ def evaluate(committee: Committee, facts: np.ndarray, known: np.ndarray) -> dict
 
     `facts` and `known` are rows of (head, relation, tail) ids.
     """
-    index = FactIndex.of(
-        np.unique(np.asarray(known), axis=0), committee.num_entities, committee.num_relations
-    )
+    index = FactIndex.of(known, committee.num_entities, committee.num_relations)
     return summarize(Evaluator(committee, index).ranks(np.asarray(facts)))
 
 
@@ -142,4 +140,4 @@ def ranks_of(
 def _halves_ahead(scores: tf.Tensor, target: tf.Tensor) -> tf.Tensor:
     """2 for a candidate ahead of the target, and 1 for a tie."""
     ahead = (scores > target) | tf.math.is_nan(target)
-    return tf.where(ahead, 2, tf.cast(scores == target, tf.int32))
+    return tf.cast(ahead, tf.int32) + tf.cast(ahead | (scores == target), tf.int32)

@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import ArrayLike
 
-from kge_keras.prefetching import prefetched
+from kge_keras.ranking.scan import compiled
 
 BATCH_SIZE, STEPS, RATE = 512, 500, 0.05
 
@@ -44,19 +44,22 @@ def fit_shrunk(
     optimizer.build([shared, own])
     strength = tf.constant(shrinkage, tf.float32)
 
-    @tf.function(jit_compile=True, autograph=False)
-    def step(groups: tf.Tensor, *batch: tf.Tensor) -> None:
+    def step(index: tf.Tensor, batches: tf.Tensor, columns: list[tf.Tensor]) -> tuple:
+        groups, *batch = (tf.gather(column, batches[index]) for column in columns)
         with tf.GradientTape() as tape:
             coefficients = tf.gather(origin + shared + own, groups)
             prior = tf.reduce_sum(strength * own**2) + tf.reduce_sum(shared**2) / 10
             total = tf.reduce_mean(loss(coefficients, *batch)) + prior / count
         optimizer.apply(tape.gradient(total, [shared, own]), [shared, own])
+        return index + 1, batches, columns
 
-    examples = tf.data.Dataset.range(count).shuffle(count, seed=0).repeat()
-    columns = [
-        tf.cast(c, tf.float32) if c.dtype.kind == "f" else tf.constant(c) for c in (groups, *data)
-    ]
-    batches = examples.batch(min(BATCH_SIZE, count), drop_remainder=True).take(STEPS)
-    for batch in prefetched(batches.map(lambda rows: tuple(tf.gather(c, rows) for c in columns))):
-        step(*batch)
+    @compiled
+    def descend(batches: tf.Tensor, columns: list[tf.Tensor]) -> None:
+        tf.while_loop(lambda index, *_: index < STEPS, step, (0, batches, columns))
+
+    size, rng = min(BATCH_SIZE, count), np.random.default_rng(0)
+    passes = [rng.permutation(count) for _ in range(-(-STEPS * size // count))]
+    batches = np.concatenate(passes)[: STEPS * size].reshape(STEPS, size)
+    columns = [tf.constant(floats(c) if c.dtype.kind == "f" else c) for c in (groups, *data)]
+    descend(tf.constant(batches, tf.int32), columns)
     return (origin + shared + own).numpy()

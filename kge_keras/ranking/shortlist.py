@@ -8,7 +8,8 @@ import tensorflow as tf
 from kge_keras.committee import Committee
 from kge_keras.losses import IGNORED, softmax_loss
 from kge_keras.members import FactIndex
-from kge_keras.ranking.scan import Block, Scan, hide
+from kge_keras.ranking.rows import hide, top_k
+from kge_keras.ranking.scan import Block, Scan
 from kge_keras.slots import questions
 
 HARD, RANDOM = 64, 30
@@ -42,14 +43,14 @@ class Shortlists:
             earlier_scores = tf.gather(scores, earlier, batch_dims=1)
             rows = tf.repeat(tf.range(tf.size(answers)), len(kept))
             scores = hide(scores, tf.stack([rows, tf.reshape(earlier, [-1])], 1))
-            new = tf.math.top_k(scores[:, :num_candidates], min(HARD, num_candidates))
-            is_wrong = tf.concat([earlier_scores, new.values], 1) > IGNORED
-            hard = tf.where(is_wrong, tf.concat([earlier, new.indices], 1), answers[:, None])
+            new, new_scores = top_k(scores[:, :num_candidates], min(HARD, num_candidates))
+            is_wrong = tf.concat([earlier_scores, new_scores], 1) > IGNORED
+            hard = tf.where(is_wrong, tf.concat([earlier, new], 1), answers[:, None])
 
             shape, seed = [tf.size(answers), RANDOM], [seeds[0], len(kept)]
             drawn = tf.random.stateless_uniform(shape, seed, 0, num_candidates, tf.int32)
             drawn_scores = tf.gather(scores, drawn, batch_dims=1)
-            is_easy = (drawn_scores > IGNORED) & (drawn_scores < new.values[:, -1:])
+            is_easy = (drawn_scores > IGNORED) & (drawn_scores < new_scores[:, -1:])
             log_weights = [
                 tf.where(is_wrong, 0.0, IGNORED),
                 tf.where(is_easy, float(np.log(num_candidates / RANDOM)), IGNORED),

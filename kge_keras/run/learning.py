@@ -15,6 +15,7 @@ from kge_keras.training.stages import Stages
 
 # The triples scored for a list of completions, which bounds its time. An update should be quick.
 LIST_SCORES, UPDATE_LIST_SCORES = 5 * 10**8, 5 * 10**7
+MIN_LIST_QUESTIONS = 2000
 
 
 class Learned(NamedTuple):
@@ -50,6 +51,7 @@ def learn(graph: Graph, stages: Stages, earlier: Inheritance | None = None) -> L
 
     folds_in = graph.split_by_seed and len(graph.facts) > len(graph.train)
     list_scores = UPDATE_LIST_SCORES if inherited else LIST_SCORES
+    list_scores = max(list_scores, MIN_LIST_QUESTIONS * len(graph.entities))
     asked = graph.valid if len(graph.valid) else graph.train
     shares: dict[str, dict] = {}
     for slot, share in influence(committee, asked).items():

@@ -12,7 +12,7 @@ from kge_keras.ranking.answers import Calibration
 from kge_keras.ranking.calibration import corrupt
 from kge_keras.ranking.completion import TRIPLE
 from kge_keras.ranking.evaluation import Evaluator, classification, summarize
-from kge_keras.run.predictor import Predictor
+from kge_keras.run.completer import Completer
 
 MAX_SCORES = 2 * 10**9  # ranked for a split: beyond that, a sample of its facts is measured
 MAX_VERDICTS, BRIEF_FACTS = 4000, 500
@@ -68,7 +68,7 @@ class Measures:
         if not len(graph.test):
             return {}
         known = np.concatenate([graph.train, graph.valid])
-        predictor = Predictor(graph, self.committee, calibration, known, self.verbose, graph.train)
+        predictor = Completer(graph, self.committee, calibration, known, self.verbose, graph.train)
         true, rng = self.splits["test"][: self._verdicts], np.random.default_rng(0)
         false = rng.permutation(graph.test_negatives)[: len(true)]
         found: dict[str, Any] = {"coverage": float(predictor.candidates.cover(graph.test).mean())}
@@ -82,16 +82,13 @@ class Measures:
             found["completion"] = self._completion(predictor, max_scores)
         return found
 
-    def _completion(self, predictor: Predictor, max_scores: float) -> dict[str, Any]:
+    def _completion(self, predictor: Completer, max_scores: float) -> dict[str, Any]:
         best = predictor.most_probable(min(LISTED, len(self.graph.test)), max_scores=max_scores)
-        share = best.attrs["share"]
-        # The top of a sample's list stands for a longer stretch of the whole one.
-        best = best.head(int(np.ceil(share * len(best))))
         heads, relations, tails = best[TRIPLE].to_numpy().T
         hits = self.index.contains(heads, 2 * relations, tails).numpy()
         return {
             "listed": len(best),
-            "share_searched": share,
+            "share_searched": best.attrs["share"],
             "precision": float(hits.sum() / max(1, len(best))),
             "mean_probability": float(best["probability"].sum() / max(1, len(best))),
         }

@@ -21,6 +21,7 @@ from kge_keras.storage import replacing, save_arrays, save_text
 from kge_keras.tables import write_table
 from kge_keras.training.distribution import default_strategy, is_chief
 from kge_keras.training.inheritance import Inheritance
+from kge_keras.training.memory import require_memory
 from kge_keras.training.monitor import Monitor
 from kge_keras.training.sizing import fit_to
 from kge_keras.training.stages import Stages
@@ -76,6 +77,7 @@ def train(
         export_dir = export_dir or parent.exported.parent
     else:
         recipe, notes = fit_to(graph, recipe)
+    require_memory(graph, recipe)
     folder = RunFolder(out) if out else RunFolder.by_default(graph.name, resume)
     if not is_chief(strategy):
         checkpoints = folder.checkpoints if resume else None

@@ -1,6 +1,6 @@
 """Questions to a trained committee, with labels in and DataFrames out."""
 
-from collections.abc import Iterable
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -11,14 +11,14 @@ import tensorflow as tf
 from kge_keras.committee import Committee
 from kge_keras.errors import UserError, require_count
 from kge_keras.graph import Graph, Vocabulary, read_triples
-from kge_keras.graph.candidates import Candidates
 from kge_keras.graph.formats import Source
-from kge_keras.members import Embedding, FactIndex, Structure
+from kge_keras.members import Embedding, FactIndex
 from kge_keras.progress import progress_bar
-from kge_keras.ranking.answers import Answerer, Calibration, top_k
-from kge_keras.ranking.completion import TRIPLE, most_probable
-from kge_keras.ranking.scan import Block, Scan, hide
-from kge_keras.ranking.support import supporting_facts
+from kge_keras.ranking.answers import Answerer, Calibration
+from kge_keras.ranking.completion import TRIPLE
+from kge_keras.ranking.frozen import freeze
+from kge_keras.ranking.rows import hide, top_k
+from kge_keras.ranking.scan import Block, Scan, traced
 from kge_keras.slots import HEAD, TAIL, questions, triples
 
 
@@ -56,10 +56,6 @@ class Predictor:
         trained = known if is_all else FactIndex.of(self.trained, *self._sizes)
         return Answerer(self.committee, known, self.calibration, trained=trained)
 
-    @cached_property
-    def candidates(self) -> Candidates:
-        return Candidates(self.graph, self.known)
-
     def predict(
         self,
         head: str | None = None,
@@ -85,17 +81,15 @@ class Predictor:
                     "Members have their own lists of heads and tails, not of relations."
                 )
             ends = np.array([[entities.id(str(head))], [entities.id(str(tail))]], np.int32)
-            top = self._function("relations", include_known)
-            ids, shares = (
-                part.numpy()[0] for part in top(*ends, tf.constant(min(k, self._sizes[1])))
-            )
+            asked = tf.constant([*ends[:, 0], min(k, self._sizes[1])], tf.int32)
+            ids, shares = (part.numpy()[0] for part in self._top(True, include_known)(asked))
             found = np.column_stack(np.broadcast_arrays(ends[0], ids, ends[1]))
         else:
             anchor, side = (head, TAIL) if tail is None else (tail, HEAD)
             question = entities.id(str(anchor)), 2 * self.graph.relations.id(relation) + side
-            scan = self._function("entities", include_known, by_member)
-            results = scan(np.array([[*question, min(k, self._sizes[0])]]))
-            ids, shares, *lists = (part[0] for part in results)
+            asked = tf.constant([*question, min(k, self._sizes[0])], tf.int32)
+            results = self._top(False, include_known, by_member)(asked)
+            ids, shares, *lists = (part.numpy()[0] for part in results)
             found = triples(*np.broadcast_arrays(*question, ids))
         found, extra = found[ids >= 0], {"probability": shares[ids >= 0].astype(float)}
         if include_known:
@@ -131,90 +125,11 @@ class Predictor:
         with progress_bar(
             "scoring", 2 * len(facts), "questions", self.verbose and len(facts) > 5000
         ) as bar:
-            evidence = self._function("evidence")(questions(facts), bar)
+            evidence = self._evidence(questions(facts), bar)
         judged = self.answerer.judge(tf.constant(facts, tf.int32), *evidence)
         judged = {name: column.numpy() for name, column in judged.items()}
         votes = dict(zip(names, judged.pop("votes").T, strict=True))
         return pd.DataFrame(judged | votes)
-
-    def complete(
-        self,
-        k: int = 1000,
-        *,
-        relations: Iterable[str] | None = None,
-        entities: Iterable[str] | None = None,
-        min_probability: float = 0.0,
-        rejected: Source | None = None,
-        all_pairs: bool = False,
-        max_scores: float = np.inf,
-    ) -> pd.DataFrame:
-        """The k most probable missing facts, with each member's vote and the facts in `support`.
-
-        `probability` is the chance of turning up in a further batch of facts like the validation
-        facts, which is less than the chance of being true.
-
-        Args:
-            relations: Only facts of these relations.
-            entities: Only facts that name one of these entities.
-            min_probability: Only facts at least this probable.
-            rejected: A file or DataFrame of triples never to suggest.
-            all_pairs: Consider every pair of entities, not only the candidates by concept.
-            max_scores: Beyond this many triples, search a sample of the questions. The result's
-                `attrs["share"]` is the share that was searched.
-        """
-        best = self.most_probable(
-            k, relations, entities, min_probability, rejected, all_pairs, max_scores
-        )
-        found = best[TRIPLE].to_numpy()
-        votes = self.judge(found).drop(columns=["probability", "verdict", "known"])
-        table = self.labelled(found, probability=best["probability"], **votes)
-        table["support"] = [
-            "; ".join(" ".join(fact) for fact in zip(*self._columns(chain, True), strict=True))
-            for chain in supporting_facts(self._structure, found)
-        ]
-        table.attrs = best.attrs
-        return table
-
-    def most_probable(
-        self,
-        k: int,
-        relations: Iterable[str] | None = None,
-        entities: Iterable[str] | None = None,
-        min_probability: float = 0.0,
-        rejected: Source | None = None,
-        all_pairs: bool = False,
-        max_scores: float = np.inf,
-    ) -> pd.DataFrame:
-        """What `complete` lists, as ids and probabilities alone."""
-        require_count(k)
-        if not 0 <= min_probability <= 1:
-            raise UserError(f"The least probability must be from 0 to 1, not {min_probability}.")
-        num_entities, num_relations = self._sizes
-        wanted = _chosen(self.graph.relations, relations)
-        wanted = np.arange(num_relations) if wanted is None else wanted
-        refused = self.graph.retracted
-        if rejected is not None:
-            refused = np.concatenate([refused, self._ids(read_triples(rejected))])
-        is_known = (refused >= 0).all(axis=1)
-        refusals = FactIndex.of(refused[is_known], *self._sizes)
-        if all_pairs:
-            slots = np.concatenate([2 * wanted + TAIL, 2 * wanted + HEAD])
-            asked = np.stack(np.meshgrid(np.arange(num_entities), slots), -1).reshape(-1, 2)
-        else:
-            asked = self.candidates.questions[np.isin(self.candidates.questions[:, 1] // 2, wanted)]
-        share = min(1.0, max_scores / max(1, len(asked) * num_entities))
-        if share < 1:
-            asked = np.random.default_rng(0).permutation(asked)[: max(1, int(share * len(asked)))]
-
-        def allow(*found: np.ndarray) -> np.ndarray:
-            return ~refusals.contains(*found).numpy() & (all_pairs or self.candidates.allow(*found))
-
-        chosen = _chosen(self.graph.entities, entities)
-        with progress_bar("completing", len(asked), "questions", self.verbose) as bar:
-            best = most_probable(self.answerer, asked, allow, k, bar, min_probability, chosen)
-        strays = f"Rejected rows skipped for an unknown label: {(~is_known).sum():,}."
-        best.attrs = {"share": share, "notes": [] if is_known.all() else [strays]}
-        return best
 
     def similar(self, entity: str, k: int = 10) -> pd.DataFrame:
         """The k nearest entities, by the members' mean cosine `similarity`."""
@@ -261,34 +176,28 @@ class Predictor:
         return self.answerer.embed(tf.range(self._sizes[0])).numpy()
 
     @cached_property
-    def _structure(self) -> Structure:
-        own = (member for member in self.committee.members if isinstance(member, Structure))
-        return next(own, None) or Structure.of(self.known, *self._sizes, max_hops=1)
+    def _evidence(self) -> Scan:
+        return Scan(self.committee, self.answerer.evidence)
 
-    def _function(self, kind: str, include_known: bool = False, by_member: bool = False) -> Any:
-        """Graph code, traced once for each kind of question."""
+    @cached_property
+    def _frozen(self) -> Committee:
+        with tf.init_scope():
+            return freeze(self.committee)
+
+    def _top(self, of_relations: bool, include_known: bool, by_member: bool = False) -> Callable:
+        """Graph code for one kind of question, which takes its two ids and k."""
         answerer = self.answerer
 
-        def entities(block: Block, k: tf.Tensor) -> list[tf.Tensor]:
+        def entities(asked: tf.Tensor) -> list[tf.Tensor]:
+            block, k = Block(self._frozen, asked[None, :1], asked[1:2]), asked[2]
             known = answerer.known.pairs(block.anchors, block.slots)
             own = [s if include_known else hide(s, known) for s in block.members if by_member]
-            return answerer.top(block, k[0], include_known) + [top_k(s, k[0])[0] for s in own]
+            return answerer.top(block, k, include_known) + [top_k(s, k)[0] for s in own]
 
-        def relations(heads: tf.Tensor, tails: tf.Tensor, k: tf.Tensor) -> list[tf.Tensor]:
-            return answerer.top_relations(heads, tails, k, include_known)
+        def relations(asked: tf.Tensor) -> list[tf.Tensor]:
+            return answerer.top_relations(asked[:1], asked[1:2], asked[2], include_known)
 
-        key = kind, include_known, by_member
-        if key not in self._functions:
-            self._functions[key] = (
-                tf.function(relations, autograph=False)
-                if kind == "relations"
-                else Scan(self.committee, entities if kind == "entities" else answerer.evidence)
-            )
-        return self._functions[key]
-
-
-def _chosen(vocabulary: Vocabulary, labels: Iterable[str] | None) -> np.ndarray | None:
-    if labels is None:
-        return None
-    labels = [labels] if isinstance(labels, str) else labels
-    return np.unique(np.array([vocabulary.id(label) for label in labels], np.int32))
+        kind = of_relations, include_known, by_member
+        if kind not in self._functions:
+            self._functions[kind] = traced(relations if of_relations else entities, (3,))
+        return self._functions[kind]

@@ -12,15 +12,15 @@ from kge_keras.errors import require_count
 from kge_keras.graph import Graph
 from kge_keras.ranking.answers import Calibration
 from kge_keras.recipes import load_recipe
+from kge_keras.run.completer import Completer
 from kge_keras.run.folder import RunFolder
 from kge_keras.run.measures import Measures
-from kge_keras.run.predictor import Predictor
 from kge_keras.serving.export import export
 from kge_keras.storage import load_arrays, reading
 
 
-class Run(Predictor):
-    """Answers questions, as `Predictor` describes, and knows how it was trained and measured."""
+class Run(Completer):
+    """Answers questions, as its bases describe, and knows how it was trained and measured."""
 
     completions: pd.DataFrame  # the list that `train` wrote; only on the run that it returns
 

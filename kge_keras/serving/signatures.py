@@ -7,8 +7,8 @@ import tensorflow as tf
 
 from kge_keras.graph import Graph, Vocabulary
 from kge_keras.ranking.answers import Answerer, Calibration
+from kge_keras.ranking.frozen import freeze
 from kge_keras.ranking.scan import scan_in_graph
-from kge_keras.serving.frozen import freeze
 from kge_keras.serving.protocol import DEFAULT_SIGNATURE, INPUTS
 from kge_keras.slots import HEAD, TAIL
 

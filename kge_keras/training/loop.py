@@ -3,17 +3,19 @@
 import math
 import time
 from collections.abc import Callable
+from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import keras
 import numpy as np
 import tensorflow as tf
 
-from kge_keras.committee import Batch, Committee
+from kge_keras.committee import Committee
 from kge_keras.errors import Diverged, UserError
 from kge_keras.losses import LOSSES
 from kge_keras.recipes import Stage
+from kge_keras.stacks import Stack, run_steps
 from kge_keras.storage import load_arrays, save_arrays
 from kge_keras.training.distribution import copy_weights, from_every_replica, is_chief, mirrored
 from kge_keras.training.monitor import Monitor
@@ -21,6 +23,7 @@ from kge_keras.training.optimizers import OPTIMIZERS
 from kge_keras.training.sampling import Sampler
 
 CHECKPOINT_SECONDS = 30
+CHECKPOINT_SHARE = 0.05  # of the time at most, so a large table is saved less often
 
 
 class Progress(NamedTuple):
@@ -61,8 +64,7 @@ class Trainer:
             )
             self.committee.optimizer.build(self.committee.trainable_weights)
         self.progress = Progress()
-        self._stacks: tf.data.Iterator | None = None
-        self._train_stack = tf.function(self._steps, jit_compile=replicas == 1, autograph=False)
+        self._stacks: Any = None
 
     @property
     def position(self) -> tuple[int, int]:
@@ -113,14 +115,15 @@ class Trainer:
         where = self._steps_done + self.progress.checked_epoch
         if len(set(from_every_replica(self.strategy, where))) > 1:
             raise UserError("To resume on several hosts, each must be able to read the run folder.")
-        saved_at = time.monotonic()
+        save_at = time.monotonic() + CHECKPOINT_SECONDS
 
         def on_stack() -> None:
-            nonlocal saved_at
+            nonlocal save_at
             bar.update(self._steps_done / self.sampler.steps - bar.n)
-            if time.monotonic() - saved_at > CHECKPOINT_SECONDS:
+            if (start := time.monotonic()) > save_at:
                 self._save(checkpoint)
-                saved_at = time.monotonic()
+                spent = time.monotonic() - start
+                save_at = start + spent + max(CHECKPOINT_SECONDS, spent / CHECKPOINT_SHARE)
 
         try:
             with monitor.bar(name, self.stage.epochs, "epochs") as bar:
@@ -149,19 +152,13 @@ class Trainer:
         copy_weights(self.committee, self.original)
         return self.progress
 
-    def _steps(self, count: tf.Tensor, stack: Batch) -> tf.Tensor:
-        def replica_step(index: tf.Tensor) -> None:
-            replica = tf.distribute.get_replica_context().replica_id_in_sync_group
-            place = tf.cast(index, tf.int32) * self.sampler.replicas + replica
-            self.committee.train_step({name: part[place] for name, part in stack.items()})
+    @cached_property
+    def _train_stack(self) -> Callable:
+        steps = tf.function(self._steps, jit_compile=self.sampler.replicas == 1, autograph=False)
+        return steps.get_concrete_function(*self._stacks.element_spec)
 
-        def step(index: tf.Tensor) -> list[tf.Tensor]:
-            self.strategy.run(replica_step, (index,))
-            return [index + 1]
-
-        tf.while_loop(
-            lambda index: index < count, step, [tf.zeros_like(count)], parallel_iterations=1
-        )
+    def _steps(self, count: tf.Tensor, stack: Stack) -> tf.Tensor:
+        run_steps(self.strategy, self.committee.train_step, count, stack)
         return self.committee.loss_mean.result()
 
     def _check(self, epoch: int, validate: Callable | None) -> dict[str, float]:

@@ -1,4 +1,4 @@
-"""Fits a recipe's batches, epochs and dimensions to the size of a graph."""
+"""Fits a recipe's batches, epochs, dimensions and checks to the size of a graph."""
 
 from dataclasses import replace
 
@@ -8,10 +8,12 @@ from kge_keras.training.stages import scorer_class
 
 ROW_FLOPS = 3000  # moving one number of a row through memory costs about this much arithmetic
 MIN_EPOCHS, MIN_NEGATIVES, MIN_DIM, MIN_BATCH = 4, 128, 16, 32
+MAX_TABLE = 2**27  # numbers in the entity table of a member that has a budget
+CHECK_SCORES, MIN_CHECK_FACTS = 10**9, 250  # ranked at each check
 
 
 def fit_to(graph: Graph, recipe: Recipe) -> tuple[Recipe, list[str]]:
-    """The recipe as it will run, and a note on each member that its budget cut."""
+    """The recipe as it will run, and a note on whatever was cut."""
     members, notes = {}, []
     for name, asked in recipe.members.items():
         member = members[name] = _fit_member(asked, graph, recipe.min_steps)
@@ -20,11 +22,17 @@ def fit_to(graph: Graph, recipe: Recipe) -> tuple[Recipe, list[str]]:
                 f"To fit its budget, {name} has dimension {member.dim} and {member.negatives} "
                 f"negatives, for {member.epochs} epochs."
             )
+    checked = min(
+        recipe.check_facts, max(MIN_CHECK_FACTS, CHECK_SCORES // (2 * len(graph.entities)))
+    )
+    if checked < min(recipe.check_facts, len(graph.valid)):
+        notes.append(f"With so many entities, each check ranks {checked:,} validation facts.")
+        recipe = replace(recipe, check_facts=checked)
     return replace(recipe, members=members), notes
 
 
 def _fit_member(member: MemberRecipe, graph: Graph, min_steps: int) -> MemberRecipe:
-    numbers_per_dim = scorer_class(member.scorer)(1, 1, 1).entity_width
+    numbers_per_dim = scorer_class(member.scorer).widths(1)[0]
     if min_steps:
         small = max(MIN_BATCH, len(graph.train) // min_steps // MIN_BATCH * MIN_BATCH)
         member = replace(member, batch_size=min(member.batch_size, small))
@@ -38,6 +46,8 @@ def _fit_member(member: MemberRecipe, graph: Graph, min_steps: int) -> MemberRec
             member.budget * 1e12 / (len(graph.train) * numbers_per_dim * member.dim * per_number)
         )
 
+    while member.dim > MIN_DIM and len(graph.entities) * numbers_per_dim * member.dim > MAX_TABLE:
+        member = replace(member, dim=member.dim // 2)
     while affordable_epochs() < member.epochs / 2:
         if member.negatives > max(MIN_NEGATIVES, 2 * member.dim):
             member = replace(member, negatives=member.negatives // 2)

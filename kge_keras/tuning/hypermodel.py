@@ -14,6 +14,7 @@ from kge_keras.graph import Graph
 from kge_keras.members import FactIndex
 from kge_keras.ranking.evaluation import Evaluator, metrics
 from kge_keras.recipes import Recipe, load_recipe
+from kge_keras.training.memory import require_memory
 from kge_keras.training.monitor import Monitor
 from kge_keras.training.sizing import fit_to
 from kge_keras.training.stages import Stages
@@ -77,6 +78,7 @@ class CommitteeHyperModel(keras_tuner.HyperModel):
 
     def _stages(self, recipe: Recipe, share: float = 1.0) -> Stages:
         recipe = fit_to(self.graph, recipe)[0]
+        require_memory(self.graph, recipe)
         members = {
             name: replace(member, epochs=int(np.ceil(member.epochs * share)))
             for name, member in recipe.members.items()

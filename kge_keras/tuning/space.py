@@ -23,11 +23,7 @@ class Space:
         self.options = dict(_leaves(table))
         if path is None:  # the shipped space serves any recipe, whichever members it has
             self.optional = [name for name in self.optional if name in base.members]
-            self.options = {
-                key: values
-                for key, values in self.options.items()
-                if not key.startswith("members.") or key.split(".")[1] in base.members
-            }
+            self.options = {key: own for key, own in self.options.items() if _suits(base, key)}
         try:
             self._check()
         except (TypeError, ValueError) as error:
@@ -71,6 +67,14 @@ class Space:
                 f"optional names no member of the recipe: {', '.join(sorted(strays))}."
             )
         self.recipe(keras_tuner.HyperParameters())
+
+
+def _suits(recipe: Recipe, key: str) -> bool:
+    if not key.startswith("members."):
+        return True
+    _, name, setting = key.split(".")
+    member = recipe.members.get(name)
+    return member is not None and (setting != "relation_loss" or member.rival_relations > 0)
 
 
 def _leaves(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

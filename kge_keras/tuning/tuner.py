@@ -13,7 +13,7 @@ from keras_tuner import oracles
 from keras_tuner.engine.trial import Trial
 from tensorboard.plugins.hparams import api as hparams
 
-from kge_keras.errors import UserError
+from kge_keras.errors import TooLarge, UserError
 from kge_keras.storage import reading, save_text
 from kge_keras.tuning.hypermodel import CommitteeHyperModel
 
@@ -30,11 +30,12 @@ class Tuner(keras_tuner.Tuner):
     def run_trial(self, trial: Any) -> dict[str, float]:
         hp = trial.hyperparameters
         epochs = hp.values.get("tuner/epochs", self.hypermodel.FULL)
+        failure = "diverged"
         try:
             result = self.hypermodel.fit(hp, self.hypermodel.build(hp), epochs)
-        except (
-            Exception
-        ) as error:  # a diverged trial scores 0; anything else is not the trial's fault
+        except TooLarge:
+            result, failure = {"val_mrr": 0.0}, "too large for the memory"
+        except Exception as error:  # not the trial's fault, so the search should stop
             raise keras_tuner.errors.FatalError(error) from error
         values = {key: value for key, value in hp.values.items() if not key.startswith("tuner/")}
         values["budget"] = epochs / self.hypermodel.FULL
@@ -42,7 +43,7 @@ class Tuner(keras_tuner.Tuner):
         with tf.summary.create_file_writer(str(logs)).as_default():
             hparams.hparams(values, trial.trial_id)
             tf.summary.scalar("val_mrr", result["val_mrr"], 0)
-        outcome = f"validation MRR {result['val_mrr']:.4f}" if result["val_mrr"] else "diverged"
+        outcome = f"validation MRR {result['val_mrr']:.4f}" if result["val_mrr"] else failure
         print(f"Trial {trial.trial_id}: {outcome}", file=sys.stderr)
         return result
 

@@ -20,10 +20,10 @@ from tensorflow_serving.apis.prediction_log_pb2 import PredictionLog
 from kge_keras import Committee, UserError, load_graph
 from kge_keras.members import SCORERS, Structure, TransH
 from kge_keras.ranking.calibration import calibrate
+from kge_keras.ranking.frozen import Frozen, freeze
 from kge_keras.run.predictor import Predictor
 from kge_keras.serving import versions
 from kge_keras.serving.export import export
-from kge_keras.serving.frozen import Frozen, freeze
 from kge_keras.serving.protocol import INPUTS, predict_request
 from kge_keras.serving.session import Loaded
 

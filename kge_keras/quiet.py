@@ -6,8 +6,8 @@ from importlib import import_module
 
 
 def import_tensorflow() -> None:
-    """Import it silently, unless the user has set TF_CPP_MIN_LOG_LEVEL."""
-    if "TF_CPP_MIN_LOG_LEVEL" in os.environ:
+    """Import it silently, unless the user has imported it or set TF_CPP_MIN_LOG_LEVEL."""
+    if "tensorflow" in sys.modules or "TF_CPP_MIN_LOG_LEVEL" in os.environ:
         return
     os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
     # Some messages are written before that level is read.
@@ -21,5 +21,6 @@ def import_tensorflow() -> None:
     finally:
         os.dup2(original, 2)
         os.close(original)
+        del os.environ["TF_CPP_MIN_LOG_LEVEL"]  # a child process would take it for the user's
     tensorflow.get_logger().setLevel("ERROR")
     import_module("absl.logging").set_verbosity("error")

@@ -1,10 +1,10 @@
-"""Spares each request the work that weights which no longer change allow to be done once."""
+"""Spares each question the work that weights which no longer change allow to be done once."""
 
 import tensorflow as tf
 
 from kge_keras.committee import Committee
 from kge_keras.members import Distance, Member
-from kge_keras.members.base import dots, read
+from kge_keras.members.base import read
 
 
 class Frozen(Member):
@@ -20,8 +20,7 @@ class Frozen(Member):
         member = self.member
         query, _ = member.ask_either_side(anchors, slots)
         rows = (slots if member.reciprocal else slots // 2) % self.terms.shape[0]
-        term = tf.gather(read(self.terms), rows)[:, None]
-        return dots(query.vector, _everyone(member)) + query.offset[..., None] + term
+        return query.scores(member.everyone(), tf.gather(read(self.terms), rows))
 
 
 def freeze(committee: Committee) -> Committee:
@@ -32,15 +31,7 @@ def freeze(committee: Committee) -> Committee:
 
 
 def _frozen(member: Distance) -> Member:
-    everyone, relations = _everyone(member), read(member.relations)
-    terms = member.candidate_term(everyone, relations[:2])
-    if len(terms) == 1:  # the same for every relation
-        return Frozen(member, terms)
+    relations = read(member.relations) if member.projects else read(member.relations)[:1]
     if len(relations) * member.num_entities > member.count_params():  # more than the member itself
         return member
-    rows = [member.candidate_term(everyone, relation[None]) for relation in relations]
-    return Frozen(member, tf.concat(rows, 0))
-
-
-def _everyone(member: Distance) -> tf.Tensor:
-    return member.vectors(read(member.entities))[None]
+    return Frozen(member, member.everyones_terms(relations))

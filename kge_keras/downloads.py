@@ -11,7 +11,7 @@ from pathlib import Path, PurePosixPath
 
 from kge_keras.errors import UserError
 
-SOURCES = Path(__file__).with_name("sources.tsv")
+SOURCES = Path(__file__).with_suffix(".tsv")
 CACHE_VARIABLE = "KGE_KERAS_CACHE"
 
 
@@ -21,6 +21,15 @@ def sources() -> dict[str, dict[str, str]]:
     for row in csv.DictReader(SOURCES.read_text().splitlines(), delimiter="\t"):
         found.setdefault(row["name"], {})[row["url"]] = row["sha256"]
     return found
+
+
+def require_data(data: str | Path) -> None:
+    """Refuse a name that leads to no data."""
+    if data == "":
+        raise UserError("The name of the data is empty. Give a file, a folder or a benchmark.")
+    if not Path(data).expanduser().exists() and str(data).lower() not in sources():
+        known = ", ".join(sorted(sources()))
+        raise UserError(f"{data} is not a file, a folder or a benchmark ({known}).")
 
 
 def fetch(name: str) -> Path:

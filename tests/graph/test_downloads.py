@@ -10,8 +10,9 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import pytest
 
+from kge_keras import downloads
 from kge_keras.errors import UserError
-from kge_keras.graph import benchmarks, load_graph
+from kge_keras.graph import load_graph
 
 SPLITS = {"train.txt": b"a\tr\tb\nb\tr\tc\n", "valid.txt": b"c\tr\ta\n", "test.txt": b"a\tr\tc\n"}
 IDS = [[0, 0, 1], [1, 0, 2], [2, 0, 0], [0, 0, 2]]
@@ -40,7 +41,7 @@ def site(tmp_path, monkeypatch):
         for file, owner in owners.items()
     ]
     (site / "sources.tsv").write_text("\n".join(["name\turl\tsha256", *lines]))
-    monkeypatch.setattr(benchmarks, "SOURCES", site / "sources.tsv")
+    monkeypatch.setattr(downloads, "SOURCES", site / "sources.tsv")
     monkeypatch.setenv("KGE_KERAS_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     yield site
@@ -78,5 +79,5 @@ def test_an_existing_path_wins(site, tmp_path, monkeypatch):
 
 
 def test_the_shipped_list():
-    counts = {name: len(files) for name, files in benchmarks.sources().items()}
+    counts = {name: len(files) for name, files in downloads.sources().items()}
     assert counts == {"wn18": 1, "fb15k": 3, "wn18rr": 1, "fb15k-237": 1, "umls": 1, "codex-s": 5}
