@@ -8,10 +8,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from kge_keras.cli.quiet import import_tensorflow
-
-import_tensorflow()
-
 from kge_keras import Committee, load
 from kge_keras.ranking.evaluation import Evaluator
 from kge_keras.training.monitor import Monitor

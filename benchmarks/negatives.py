@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from kge_keras.cli.quiet import import_tensorflow
+from kge_keras.quiet import import_tensorflow
 
 import_tensorflow()
 

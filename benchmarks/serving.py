@@ -1,11 +1,10 @@
-"""Time a run's export: in a session, over gRPC, and while a new version is published.
+"""Time a run's export: over gRPC, and while a new version is published.
 
-python benchmarks/serving.py RUN [--peer-python PATH]
+python benchmarks/serving.py RUN
 """
 
 import argparse
 import itertools
-import os
 import shutil
 import subprocess
 import sys
@@ -19,9 +18,8 @@ from pathlib import Path
 import grpc
 import numpy as np
 
-from kge_keras.cli.quiet import import_tensorflow
+from kge_keras.quiet import import_tensorflow
 
-USER_ENVIRONMENT = dict(os.environ)  # with our log level set, the server would not start quietly
 import_tensorflow()
 
 from tensorflow_serving.apis.model_pb2 import ModelSpec
@@ -29,30 +27,9 @@ from tensorflow_serving.apis.prediction_service_pb2_grpc import PredictionServic
 
 from kge_keras import Graph, load
 from kge_keras.serving.protocol import predict_request
-from kge_keras.serving.session import Loaded
 from kge_keras.serving.versions import publish
 
 CLIENTS = 8
-# The weights are random, which makes no difference to the time.
-PEER = """
-import sys, time, numpy as np, torch
-from pykeen.models import ComplEx
-from pykeen.predict import predict_target
-from pykeen.triples import TriplesFactory
-
-facts, entities, relations = np.load(sys.argv[1]), int(sys.argv[2]), int(sys.argv[3])
-ids = [{str(at): at for at in range(count)} for count in (entities, relations)]
-factory = TriplesFactory(torch.as_tensor(facts).long(), *ids)
-model = ComplEx(triples_factory=factory, embedding_dim=100, random_seed=0).eval()
-moments = []
-for head, relation, _ in np.random.default_rng(0).permutation(facts)[:45]:
-    start = time.perf_counter()
-    found = predict_target(model, head=str(head), relation=str(relation), triples_factory=factory)
-    ranked = time.perf_counter()
-    found.filter_triples(factory)
-    moments.append([ranked - start, time.perf_counter() - start])
-print(*np.median(moments[5:], axis=0))
-"""
 
 
 def requests(graph: Graph, size: int) -> list:
@@ -74,18 +51,6 @@ def timings(ask: Callable, questions: list, seconds: float) -> np.ndarray:
         ask(next(endless))
         moments.append(time.perf_counter())
     return np.diff(moments)
-
-
-def against_peer(graph: Graph, version: Path, peer_python: str | None) -> None:
-    ours = np.median(timings(Loaded(version).predict, requests(graph, 1), 2))
-    print(f"One top-10 question through the SavedModel: {1000 * ours:.2f} ms (median)")
-    if peer_python:
-        np.save(facts := version.with_name("facts.npy"), graph.facts)
-        sizes = str(len(graph.entities)), str(len(graph.relations))
-        medians = subprocess.check_output([peer_python, "-W", "ignore", "-c", PEER, facts, *sizes])
-        tasks = "PyKEEN's predict_target, ComplEx-100", "The same, then hiding known facts as we do"
-        for task, peer in zip(tasks, map(float, medians.split()), strict=True):
-            print(f"{task}: {1000 * peer:.1f} ms, {peer / ours:.1f} times as long")
 
 
 def over_grpc(graph: Graph, address: str) -> None:
@@ -131,18 +96,14 @@ def while_publishing(graph: Graph, address: str, version: Path, seconds: float) 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("run", metavar="RUN")
-    parser.add_argument("--peer-python", metavar="PATH", help="an interpreter that has PyKEEN")
     parser.add_argument("--seconds", type=float, default=30, help="of the eight clients")
     options = parser.parse_args()
     run = load(options.run)
     print(f"{run.graph}; {', '.join(member.name for member in run.committee.members)}")
     with tempfile.TemporaryDirectory() as folder:
         version = run.export(Path(folder, "model"))
-        against_peer(run.graph, version, options.peer_python)
         command = [sys.executable, "-m", "kge_keras.cli", "serve", version.parent, "--port", "0"]
-        with subprocess.Popen(
-            command, stdout=subprocess.PIPE, text=True, env=USER_ENVIRONMENT
-        ) as server:
+        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
             try:
                 address = server.stdout.readline().split()[-1]
                 over_grpc(run.graph, address)

@@ -7,10 +7,6 @@ import timeit
 
 import numpy as np
 
-from kge_keras.cli.quiet import import_tensorflow
-
-import_tensorflow()
-
 from kge_keras import Committee, ComplEx
 from kge_keras.recipes import Stage
 from kge_keras.training.loop import Trainer

@@ -84,13 +84,12 @@ class Committee(keras.Model):
         self.loss_mean = keras.metrics.Mean(name="loss")
         self.built = True
 
-    def combine(self, scores: Sequence[tf.Tensor], slots: tf.Tensor) -> tf.Tensor:
-        """The committee's score, from each member's scores [groups, ...] for the same slots."""
-        return product_of_sigmoids(scores, tf.gather(self.say.value, slots))
+    def say_of(self, slots: tf.Tensor) -> tf.Tensor:
+        return tf.gather(self.say.value, slots)
 
     def score_answers(self, anchors: tf.Tensor, slots: tf.Tensor, answers: tf.Tensor) -> tf.Tensor:
         scores = [member.score_answers(anchors, slots, answers) for member in self.members]
-        return self.combine(scores, slots)
+        return product_of_sigmoids(scores, self.say_of(slots))
 
     def call(self, triples: tf.Tensor) -> tf.Tensor:
         return mean_of_both_questions(self.score_answers, triples)
@@ -193,8 +192,7 @@ class Committee(keras.Model):
         for side, answers in ((TAIL, batch["tails"]), (HEAD, batch["heads"])):
             pairs = [(view.positive[side], view.negatives[side]) for view in views]
             if self.loss.joint:
-                say = tf.gather(self.say.value, 2 * batch["relations"] + side)
-                say = tf.gather(say, learners, axis=1)
+                say = tf.gather(self.say_of(2 * batch["relations"] + side), learners, axis=1)
                 pairs = [tuple(product_of_sigmoids(s, say) for s in zip(*pairs, strict=True))]
             pool = side % batch["negatives"].shape[0]
             is_answer = batch["negatives"][pool][:, None] == answers[..., None]

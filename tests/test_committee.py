@@ -22,6 +22,7 @@ from kge_keras import (
     TransR,
     corrupted_batches,
 )
+from kge_keras.committee import product_of_sigmoids
 from kge_keras.members import SCORERS
 
 FACTS = random_facts(0, 9, 3, 40)
@@ -45,7 +46,7 @@ def test_the_score_is_the_log_of_the_product_of_sigmoids():
 
 def test_the_score_is_finite_and_ordered_for_any_member_score():
     scores = tf.constant([[-np.inf, -3e38, -1e6, -100, 0, 30, 80, 3e38, np.inf]])
-    combined = paper_committee().combine([scores] * 4, tf.constant([0])).numpy()[0]
+    combined = product_of_sigmoids([scores] * 4, paper_committee().say_of([0])).numpy()[0]
     assert np.isfinite(combined).all()
     assert (np.diff(combined[1:-1]) > 0).all()
     assert combined[2] == pytest.approx(-4e6)

@@ -1,7 +1,7 @@
 """What every member of a committee can do, and what every embedding shares."""
 
 from collections.abc import Callable
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 import keras
 import tensorflow as tf
@@ -18,8 +18,6 @@ class Member(keras.layers.Layer):
     Called on rows of (head, relation, tail) ids, the layer gives one score for each.
     """
 
-    compiles: ClassVar[bool] = True  # whether XLA can compile the scoring
-
     def __init__(self, num_entities: int, num_relations: int, **kwargs: Any) -> None:
         super().__init__(**{"name": type(self).__name__.lower(), **kwargs})
         require_positive(num_entities=num_entities, num_relations=num_relations)
@@ -29,11 +27,6 @@ class Member(keras.layers.Layer):
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
         keras.saving.register_keras_serializable("kge_keras")(cls)
-
-    @property
-    def group_cost(self) -> int:
-        """What `score_all` spends on a group, counted in questions."""
-        return 1
 
     def score_all(self, anchors: tf.Tensor, slots: tf.Tensor) -> tf.Tensor:
         """Score every entity as the answer: [groups, size, entities]."""
@@ -162,10 +155,6 @@ class Embedding(Member):
         """Any part of the score that the anchor has no say in: [groups or 1, candidates]."""
         return None
 
-    def everyones_terms(self, relation: tf.Tensor) -> tf.Tensor | None:
-        """`candidate_term` of all entities."""
-        return self.candidate_term(self.everyone(), relation)
-
     # What follows from it.
 
     @classmethod
@@ -204,13 +193,11 @@ class Embedding(Member):
         return self.regularization * tf.reduce_sum(sizes, -1)
 
     def score_all(self, anchors: tf.Tensor, slots: tf.Tensor) -> tf.Tensor:
-        query, relation = self.ask_either_side(anchors, slots)
-        terms = self.everyones_terms(relation)
-        if terms is not None and terms.shape[0] == 1:
-            # The groups do not matter here, and as one, XLA folds the sums into the product.
-            query = Query(*map(_as_one_group, query))
-        scores = query.scores(self.everyone(), terms)
-        return tf.reshape(scores, [tf.shape(anchors)[0], tf.shape(anchors)[1], self.num_entities])
+        query, _ = self.ask_either_side(anchors, slots)
+        return query.scores(self.everyone(), self.everyones_terms(slots))
+
+    def everyones_terms(self, slots: tf.Tensor) -> tf.Tensor | None:
+        return self.candidate_term(self.everyone(), self.relation_rows(slots))
 
     def score_answers(self, anchors: tf.Tensor, slots: tf.Tensor, answers: tf.Tensor) -> tf.Tensor:
         return self.paired(*self.ask_either_side(anchors, slots), self.entity_vectors(answers))
@@ -227,10 +214,6 @@ class Embedding(Member):
     def get_config(self) -> dict[str, Any]:
         names = ("dim", "reciprocal", "regularizer", "regularization", "initial_scale", "seed")
         return {**super().get_config(), **{name: getattr(self, name) for name in names}}
-
-
-def _as_one_group(part: tf.Tensor) -> tf.Tensor:
-    return tf.reshape(part, [1, -1, *part.shape[2:]])
 
 
 def read(weight: keras.Variable) -> tf.Tensor:

@@ -36,18 +36,18 @@ class Distance(Embedding, abstract=True):
     def projects(self) -> bool:
         return type(self).project is not Distance.project
 
-    @property
-    def group_cost(self) -> int:
-        return self.dim if self.projects else 1
-
-    def everyones_terms(self, relation: tf.Tensor) -> tf.Tensor:
-        everyone = self.everyone()
-        if not self.projects or relation.shape[0] == 1:
-            return self.candidate_term(everyone, relation)
-        # One relation at a time, since each makes a whole table of its own.
-        return tf.map_fn(
-            lambda row: self.candidate_term(everyone, row[None])[0], relation, parallel_iterations=1
+    def everyones_terms(self, slots: tf.Tensor) -> tf.Tensor:
+        if not self.projects or slots.shape[0] == 1:
+            return super().everyones_terms(slots)
+        # Each slot once and by itself, since it makes a whole table of its own.
+        asked, which = tf.unique(slots)
+        terms = tf.map_fn(
+            lambda slot: self.everyones_terms(slot[None])[0],
+            asked,
+            parallel_iterations=1,
+            fn_output_signature=tf.float32,
         )
+        return tf.gather(terms, which)
 
 
 class TransE(Distance):

@@ -38,8 +38,6 @@ class Structure(Member):
     Everything but the weights is stored sparsely.
     """
 
-    compiles = False  # its shapes depend on the data
-
     def __init__(
         self, num_entities: int, num_relations: int, sizes: Sequence[int], **kwargs: Any
     ) -> None:

@@ -12,7 +12,8 @@ from kge_keras.members import Embedding, FactIndex
 from kge_keras.members.base import read
 from kge_keras.ranking.evaluation import other_answers, ranks_of
 from kge_keras.ranking.rows import hide, top_k
-from kge_keras.ranking.scan import Block, Scan, compiled
+from kge_keras.ranking.scan import Block, Scan
+from kge_keras.ranking.tracing import compiled
 from kge_keras.slots import HEAD, TAIL
 
 NATS = 5.0  # log-probabilities are divided by this, to be of the size of the other features
@@ -157,13 +158,10 @@ class Answerer:
         return tf.gather(self.calibration.sharpness, block.slots)
 
     def _log_total(self, block: Block, scores: tf.Tensor) -> tf.Tensor:
-        def shares(scores: tf.Tensor, top: tf.Tensor, sharpness: tf.Tensor) -> tf.Tensor:
-            return tf.exp((scores - top[:, None]) * sharpness[:, None])
-
         # The two reductions stay outside XLA, where they would be five times slower.
         scores, sharpness = scores[:, : self.num_candidates], self._sharpness(block)
         top = tf.reduce_max(scores, 1)
-        total = tf.reduce_sum(compiled(shares, block.xla)(scores, top, sharpness), 1)
+        total = tf.reduce_sum(_shares(scores, top, sharpness, xla=block.xla), 1)
         return sharpness * top + tf.math.log(total)
 
     def _beside_known(self, block: Block, pairs: tf.Tensor, score: tf.Tensor) -> list[tf.Tensor]:
@@ -173,6 +171,11 @@ class Answerer:
         usual = tf.math.unsorted_segment_mean(tf.gather_nd(block.committee, pairs), rows, size)
         gap = tf.clip_by_value(score - self._sharpness(block) * usual, -MAX_GAP, MAX_GAP)
         return [tf.sign(count), tf.math.log1p(count), tf.sign(count) * gap / NATS]
+
+
+@compiled
+def _shares(scores: tf.Tensor, top: tf.Tensor, sharpness: tf.Tensor) -> tf.Tensor:
+    return tf.exp((scores - top[:, None]) * sharpness[:, None])
 
 
 def both_sides(features: tf.Tensor, votes: tf.Tensor) -> tf.Tensor:

@@ -17,8 +17,9 @@ from kge_keras.ranking.answers import (
     reviewed_logits,
 )
 from kge_keras.ranking.fitting import fit_shrunk, floats
-from kge_keras.ranking.scan import Block, Scan, traced
+from kge_keras.ranking.scan import Block, Scan
 from kge_keras.ranking.shortlist import Shortlists, surprise
+from kge_keras.ranking.tracing import traced
 from kge_keras.slots import questions, turned
 
 MAX_FACTS = 4000
@@ -206,9 +207,8 @@ def _fit_relation(answerer: Answerer, facts: np.ndarray) -> np.ndarray:
             fn_output_signature=(tf.float32, tf.bool),
         )
 
-    features, is_known = (
-        part.numpy() for part in traced(describe, (None,), (None,))(*map(tf.constant, facts.T[::2]))
-    )
+    described = traced(describe, (None,), (None,))(*map(tf.constant, facts.T[::2]))
+    features, is_known = (part.numpy() for part in described)
     rows, relations = np.arange(len(facts)), facts[:, 1]
     is_known[rows, relations] = True
     scale = np.maximum(features.std(axis=1).mean(axis=0), 1e-3)

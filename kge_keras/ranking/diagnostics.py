@@ -45,7 +45,7 @@ def influence(committee: Committee, facts: np.ndarray) -> dict[int, dict[str, fl
 
     def reduce(block: Block) -> list[tf.Tensor]:
         best = tf.maximum(top_k(block.committee, min(BEST, committee.num_entities))[0], 0)
-        say = tf.gather(committee.say.value, block.slots)
+        say = committee.say_of(block.slots)
         terms = [
             product_of_sigmoids([tf.gather(scores, best, batch_dims=1)], say[:, i : i + 1])
             for i, scores in enumerate(block.members)

@@ -10,7 +10,8 @@ from tqdm import tqdm
 
 from kge_keras.committee import Committee
 from kge_keras.members import FactIndex
-from kge_keras.ranking.scan import Block, Scan, compiled
+from kge_keras.ranking.scan import Block, Scan
+from kge_keras.ranking.tracing import compiled
 from kge_keras.slots import questions
 
 SETTINGS = ("raw", "filtered")
@@ -129,12 +130,13 @@ def ranks_of(
     rows = others[:, 0]
     skipped = _halves_ahead(tf.gather_nd(scores, others), tf.gather(target, rows))
     skipped = tf.math.unsorted_segment_sum(skipped, rows, tf.size(answers))
-
-    def count(scores: tf.Tensor, target: tf.Tensor) -> tf.Tensor:
-        return tf.reduce_sum(_halves_ahead(scores[:, :limit], target[:, None]), 1)
-
-    raw = compiled(count, xla)(scores, target) - _halves_ahead(target, target)
+    raw = _all_ahead(scores, target, limit, xla=xla) - _halves_ahead(target, target)
     return 1 + tf.cast(tf.stack([raw, raw - skipped], 1), tf.float64) / 2
+
+
+@compiled
+def _all_ahead(scores: tf.Tensor, target: tf.Tensor, limit: int | None) -> tf.Tensor:
+    return tf.reduce_sum(_halves_ahead(scores[:, :limit], target[:, None]), 1)
 
 
 def _halves_ahead(scores: tf.Tensor, target: tf.Tensor) -> tf.Tensor:

@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import ArrayLike
 
-from kge_keras.ranking.scan import compiled
+from kge_keras.ranking.tracing import compiled
 
 BATCH_SIZE, STEPS, RATE = 512, 500, 0.05
 

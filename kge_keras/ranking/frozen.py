@@ -31,7 +31,7 @@ def freeze(committee: Committee) -> Committee:
 
 
 def _frozen(member: Distance) -> Member:
-    relations = read(member.relations) if member.projects else read(member.relations)[:1]
-    if len(relations) * member.num_entities > member.count_params():  # more than the member itself
-        return member
-    return Frozen(member, member.everyones_terms(relations))
+    slots = tf.range(0, 2 * member.num_relations, 1 if member.reciprocal else 2)
+    if member.projects and len(slots) * member.num_entities > member.count_params():
+        return member  # the terms would be larger than it is
+    return Frozen(member, member.everyones_terms(slots))

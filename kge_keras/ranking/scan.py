@@ -3,7 +3,7 @@
 import weakref
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain
 from typing import cast
 
@@ -11,17 +11,20 @@ import numpy as np
 import tensorflow as tf
 from tqdm import tqdm
 
-from kge_keras.committee import Committee
+from kge_keras.committee import Committee, product_of_sigmoids
+from kge_keras.ranking.tracing import compiled, traced
 from kge_keras.slots import group
 
 QUESTIONS = 512  # in a block: enough for the matrix product to run at full speed
 # For each member in a block. The first outweighs the cost of a call, and the second bounds memory.
 MIN_SCORES, MAX_SCORES = 2**22, 2**25
-XLA_SCORES = 2**28  # in a scan: with fewer, compiling would take longer than it saves
+XLA_SCORES = 2**26  # of all members in a scan: with fewer, compiling costs more than it saves
+GROUP_COST = 0.5  # a group's own work, in questions
 AT_ONCE = 2  # blocks: many steps use one core, and the other block's work fills the gaps
 
 # Tracing the members takes longer than a small scan, so a committee's scans share the result.
-_scorers: weakref.WeakKeyDictionary[Committee, dict] = weakref.WeakKeyDictionary()
+_scorers: weakref.WeakKeyDictionary[Committee, Callable] = weakref.WeakKeyDictionary()
+_combine = compiled(product_of_sigmoids)
 
 
 class Block:
@@ -41,17 +44,11 @@ class Block:
     ) -> None:
         self.anchors, self.slots = tf.reshape(anchors, [-1]), tf.repeat(slots, tf.shape(anchors)[1])
         self.xla, self._model = xla, model
-        self.members = members or _member_scores(model, anchors, slots, xla)
+        self.members = members or _member_scores(model, anchors, slots)
 
     @cached_property
     def committee(self) -> tf.Tensor:
-        return compiled(self._model.combine, self.xla)(self.members, self.slots)
-
-
-def compiled(function: Callable, xla: bool = True) -> Callable:
-    graph = tf.function(function, jit_compile=True, autograph=False)
-    # Calling it directly would warn of retracing.
-    return (lambda *args: graph.get_concrete_function(*args)(*args)) if xla else function
+        return _combine(self.members, self._model.say_of(self.slots), xla=self.xla)
 
 
 class Scan:
@@ -69,17 +66,16 @@ class Scan:
         """The results for one or more rows of (anchor, slot, ...), in their order."""
         most = block_size(self.committee.num_entities)
         counts = np.unique(questions[:, 1], return_counts=True)[1]
-        cost = np.mean([member.group_cost for member in self.committee.members])
         size = min(
             (2**power for power in range(most.bit_length())),
-            key=lambda size: (-(-counts // size)).sum() * (size + cost),
+            key=lambda size: (-(-counts // size)).sum() * (size + GROUP_COST),
         )
         places, real = group(questions[:, 1], size)
         groups = min(most // size, len(places))
         padding = ((0, -len(places) % groups), (0, 0))
         places, real = np.pad(places, padding, "edge"), np.pad(real, padding)
-        xla = len(questions) * self.committee.num_entities > XLA_SCORES
-        run = self._runner((groups, size) if xla else (None, None), questions.shape[1])
+        scores = len(questions) * self.committee.num_entities * len(self.committee.members)
+        run = self._runner(questions.shape[1], xla=scores > XLA_SCORES)
 
         def answer(start: int) -> tuple[np.ndarray, list[np.ndarray]]:
             block, keep = places[start : start + groups], real[start : start + groups].ravel()
@@ -101,26 +97,21 @@ class Scan:
             pool.shutdown(cancel_futures=True)
         return gathered
 
-    def _runner(self, shape: tuple, columns: int) -> Callable:
-        """XLA compiles each shape of block anew; without it, one graph serves them all."""
-        model, xla = cast(Committee, weakref.proxy(self.committee)), None not in shape
-
-        def score(anchors: tf.Tensor, slots: tf.Tensor) -> list[tf.Tensor]:
-            return _member_scores(model, anchors, slots, xla)
+    def _runner(self, columns: int, xla: bool) -> Callable:
+        model = cast(Committee, weakref.proxy(self.committee))  # or `_scorers` would keep it alive
 
         def reduce(questions: tf.Tensor, *members: tf.Tensor) -> list[tf.Tensor]:
             anchors, slots, *extras = tf.unstack(questions, axis=-1)
             block = Block(model, anchors, slots[:, 0], xla, list(members))
             return self.reduce(block, *(tf.reshape(column, [-1]) for column in extras))
 
-        scorers = _scorers.setdefault(self.committee, {})
-        if shape not in scorers:
-            scorers[shape] = traced(score, shape, shape[:1])
-        scorer, key = scorers[shape], (*shape, columns)
-        if key not in self._reducers:
+        if self.committee not in _scorers:
+            _scorers[self.committee] = traced(partial(_member_scores, model), (None, None), (None,))
+        scorer = _scorers[self.committee]
+        if (columns, xla) not in self._reducers:
             scores = map(tf.TensorSpec.from_tensor, scorer.structured_outputs)
-            self._reducers[key] = traced(reduce, key, *scores)
-        reducer = self._reducers[key]
+            self._reducers[columns, xla] = traced(reduce, (None, None, columns), *scores)
+        reducer = self._reducers[columns, xla]
         return lambda block: reducer(
             tf.constant(block), *scorer(tf.constant(block[..., 0]), tf.constant(block[:, 0, 1]))
         )
@@ -152,19 +143,13 @@ def scan_in_graph(
     return [tf.gather(tf.ensure_shape(part.concat(), [None, None]), back) for part in parts]
 
 
-def traced(function: Callable, *inputs: tuple | tf.TensorSpec) -> Callable:
-    """The graph of a function. A bare shape stands for a tensor of ids."""
-    specs = [s if isinstance(s, tf.TensorSpec) else tf.TensorSpec(s, tf.int32) for s in inputs]
-    return tf.function(function, autograph=False).get_concrete_function(*specs)
-
-
-def _member_scores(
-    model: Committee, anchors: tf.Tensor, slots: tf.Tensor, xla: bool
-) -> list[tf.Tensor]:
-    scores = (compiled(m.score_all, xla and m.compiles)(anchors, slots) for m in model.members)
-    return [tf.reshape(own, [-1, model.num_entities]) for own in scores]
-
-
 def block_size(num_entities: int) -> int:
+    """A power of two, so that groups of any size make blocks of one shape."""
     wanted = np.clip(MIN_SCORES // num_entities, QUESTIONS, 4 * QUESTIONS)
-    return int(np.clip(MAX_SCORES // num_entities, 1, wanted))
+    return 2 ** int(np.log2(np.clip(MAX_SCORES // num_entities, 1, wanted)))
+
+
+def _member_scores(model: Committee, anchors: tf.Tensor, slots: tf.Tensor) -> list[tf.Tensor]:
+    return [
+        tf.reshape(m.score_all(anchors, slots), [-1, model.num_entities]) for m in model.members
+    ]

@@ -18,7 +18,8 @@ from kge_keras.ranking.answers import Answerer, Calibration
 from kge_keras.ranking.completion import TRIPLE
 from kge_keras.ranking.frozen import freeze
 from kge_keras.ranking.rows import hide, top_k
-from kge_keras.ranking.scan import Block, Scan, traced
+from kge_keras.ranking.scan import Block, Scan
+from kge_keras.ranking.tracing import traced
 from kge_keras.slots import HEAD, TAIL, questions, triples
 
 

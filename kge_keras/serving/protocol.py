@@ -2,7 +2,9 @@
 
 from collections.abc import Iterable, Mapping
 
+import numpy as np
 import tensorflow as tf
+from tensorflow.core.framework.tensor_pb2 import TensorProto
 from tensorflow_serving.apis.model_pb2 import ModelSpec
 from tensorflow_serving.apis.predict_pb2 import PredictRequest
 
@@ -16,8 +18,17 @@ INPUTS = {
 DEFAULT_SIGNATURE = "serving_default"
 SIGNATURES_FIELD = "signature_def"  # the one kind of metadata that a server has
 WARM_UP = "assets.extra/tf_serving_warmup_requests"
+FIELDS = {tf.string: "string_val", tf.float32: "float_val", tf.bool: "bool_val"}
 # As in TF Serving. gRPC's own limit is 4 MB.
 LARGE_MESSAGES = ("grpc.max_receive_message_length", 2**31 - 1)
+
+
+def tensor_proto(array: np.ndarray) -> TensorProto:
+    """In a repeated field, as TF Serving replies."""
+    dtype = tf.as_dtype(array.dtype)
+    shape = {"dim": [{"size": size} for size in array.shape]}
+    values = {FIELDS[dtype]: array.ravel().tolist()}
+    return TensorProto(dtype=dtype.as_datatype_enum, tensor_shape=shape, **values)
 
 
 def predict_request(spec: ModelSpec, columns: Mapping[str, Iterable[str]]) -> PredictRequest:
@@ -25,5 +36,5 @@ def predict_request(spec: ModelSpec, columns: Mapping[str, Iterable[str]]) -> Pr
         name: [str(label).encode(errors="replace") for label in labels]
         for name, labels in columns.items()
     }
-    inputs = {name: tf.make_tensor_proto(own, tf.string) for name, own in texts.items()}
+    inputs = {name: tensor_proto(np.array(own, object)) for name, own in texts.items()}
     return PredictRequest(model_spec=spec, inputs=inputs)

@@ -8,7 +8,7 @@ from tensorflow.core.framework.tensor_pb2 import TensorProto
 from tensorflow_serving.apis.predict_pb2 import PredictRequest, PredictResponse
 from tensorflow_serving.apis.prediction_log_pb2 import PredictionLog
 
-from kge_keras.serving.protocol import DEFAULT_SIGNATURE, WARM_UP
+from kge_keras.serving.protocol import DEFAULT_SIGNATURE, WARM_UP, tensor_proto
 
 MAX_ROWS = 2**20  # a request of a few bytes may declare any shape
 MAX_SECONDS = 24 * 3600
@@ -46,7 +46,7 @@ class Loaded:
         spec = {"name": request.model_spec.name, "version": {"value": self.version}}
         return PredictResponse(
             model_spec={**spec, "signature_name": name},
-            outputs={key: _encoded(result) for key, result in results.items()},
+            outputs={key: tensor_proto(result) for key, result in results.items()},
         )
 
 
@@ -60,12 +60,3 @@ def _decoded(name: str, tensor: TensorProto) -> np.ndarray:
         raise invalid(f"{name} must be a vector of at most {MAX_ROWS:,} strings.")
     # TF Serving's own parser; `tf.make_ndarray` cannot read strings from `tensor_content`.
     return tf.io.parse_tensor(tensor.SerializeToString(), tf.string).numpy()
-
-
-def _encoded(array: np.ndarray) -> TensorProto:
-    """In repeated fields, as TF Serving replies."""
-    tensor = tf.make_tensor_proto(array, tf.as_dtype(array.dtype))
-    if array.dtype == np.float32 and tensor.tensor_content:
-        tensor.ClearField("tensor_content")
-        tensor.float_val.extend(array.ravel().tolist())
-    return tensor
