@@ -2,7 +2,7 @@
 
 python benchmarks/compare.py [WORK ...] [--data FOLDER]
 
-Each peer is installed into .peers/NAME, unless that exists.
+Each peer is installed into .peers/NAME, the first time.
 """
 
 import argparse
@@ -65,9 +65,10 @@ class Bench:
         if side == "our":
             return sys.executable
         python = HERE.parent / ".peers" / side / "bin" / "python"
-        if not python.exists():
+        if not (installed := python.with_name(".installed")).exists():
             venv.create(python.parents[1], with_pip=True)
             subprocess.run([python, "-m", "pip", "install", "--quiet", *PEERS[side]], check=True)
+            installed.touch()
         return python
 
     def _folder(self, name):
@@ -84,15 +85,13 @@ class Bench:
 def show(title, seconds, scale=1):
     """Each way's time and, in brackets, how many times as long it takes as the first way."""
     first = next(iter(seconds.values()))
+
+    def cell(own, key):
+        digits = np.format_float_positional(scale * own[key], 3, fractional=False, trim="-")
+        return f"{digits} ({own[key] / first[key]:.1f}×)"
+
     rows = [
-        [
-            way,
-            *(
-                f"{scale * own[k]:.3g} ({own[k] / first[k]:.1f}×)" if k in own else ""
-                for k in first
-            ),
-        ]
-        for way, own in seconds.items()
+        [way, *(cell(own, k) if k in own else "" for k in first)] for way, own in seconds.items()
     ]
     print(f"\n{title}\n{tabulate(rows, ['', *first], 'github')}", flush=True)
 
@@ -101,7 +100,7 @@ def epoch(bench):
     # BigGraph shares its negatives as we do, so fewer would not make it faster.
     for negatives, sides in ((32, PEERS), (1, [peer for peer in PEERS if peer != "biggraph"])):
         found = bench.each(["our", *sides], "wn18", "epoch", members=PAPER, negatives=negatives)
-        show(f"Seconds for a WN18 epoch, with {negatives} negatives a fact", found)
+        show(f"Seconds for a WN18 epoch, with negatives for each fact: {negatives}", found)
 
 
 def softmax(bench):
@@ -115,11 +114,12 @@ def learning(bench):
     found = {}
     for name, side in (("ours", "our"), ("BigGraph", "biggraph")):
         (read, *ended), files = bench.run(side, "fb15k", "learn", **LEARNING[side])
-        started, mrr = bench.started, np.array(bench.run("our", "fb15k", "mrr", files=files))
-        if mrr.max() < GOAL:
-            sys.exit(f"{name} reached only {mrr.max():.3f}.")
+        ended = ended[-4:]  # ranking 100,000 questions after every epoch would take long
+        started, mrr = bench.started, np.array(bench.run("our", "fb15k", "mrr", files=files[-4:]))
+        if not mrr[0] < GOAL <= mrr.max():
+            sys.exit(f"{name} did not pass the goal in its last epochs: {mrr.round(3)}")
         first = np.argmax(mrr >= GOAL)
-        found[f"{name}: {mrr[first]:.3f} in epoch {first + 1}"] = {
+        found[f"{name}: {mrr[first]:.3f} in epoch {len(files) - 3 + first}"] = {
             "from the start of Python": ended[first] - started,
             "once the facts are read": ended[first] - read,
         }

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from kge_keras import load, top_triples
-from kge_keras.run.learning import LIST_SCORES
+from kge_keras.run.learning import search_bound
 from kge_keras.run.measures import LISTED, Measures
 
 run = load(sys.argv[1])
@@ -24,7 +24,7 @@ command = [sys.executable, "-m", "kge_keras.cli", "complete", run.path, "-k", st
 subprocess.run(command, capture_output=True, check=True)
 print(f"complete -k {LISTED}: {time.perf_counter() - start:.0f} s", flush=True)
 measures = Measures(graph, run.committee)
-for bound in (np.inf, LIST_SCORES):
+for bound in (np.inf, search_bound(graph)):
     found = measures.probabilities(run.calibration, bound)
     print(f"Coverage {found['coverage']:.3f}; {found['completion']}", flush=True)
 

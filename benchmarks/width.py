@@ -19,7 +19,7 @@ import kge_keras
 COMMAND = [sys.executable, "-m", "kge_keras.cli"]
 HEAD, RELATION, SCORED = "entity_60", "relation_0", 100
 QUESTION = f"--head {HEAD} --relation {RELATION}"
-MAX_SCORES = 5e8  # for `complete`, as in `train`
+MAX_SCORES = 5e8  # for `complete`
 FITTED, RANKED = 500_000, 200  # facts
 
 
@@ -82,6 +82,15 @@ def commands(settings, is_tiny):
         command(line)
 
 
+def describe(run):
+    from kge_keras.training.memory import estimate  # not above, since it imports TensorFlow
+
+    mrr = {name: own["filtered"]["average"]["mrr"] for name, own in run.metrics["test"].items()}
+    print(run.graph, *run.metrics["notes"], run.metrics["completion"], sep="\n")
+    report("estimated memory", f"{estimate(run.graph, run.recipe) / 1e9:.1f} GB")
+    report("test MRR", *(f"{name} {value:.3f}" for name, value in mrr.items()))
+
+
 def twins(is_tiny):
     with served() as address:
         command(f"query --server {address} --model facts {QUESTION}")
@@ -90,6 +99,7 @@ def twins(is_tiny):
     twin("inspect", lambda: kge_keras.describe(kge_keras.load_graph("facts.tsv")), 1)
     twin("load", lambda: kge_keras.load("run"), 1)
     run = kge_keras.load("run")
+    describe(run)
     if is_tiny:
         twin("train", lambda: kge_keras.train("facts.tsv", run.recipe, verbose=False), 1)
         twin("tune", lambda: kge_keras.tune("facts.tsv", "twin", run.recipe, trials=1), 1)

@@ -8,6 +8,7 @@ end.
 import numpy as np
 
 TAIL, HEAD = 0, 1
+TRIPLE = ["head", "relation", "tail"]  # the columns of a table of facts
 
 
 def questions(facts: np.ndarray) -> np.ndarray:
@@ -21,9 +22,9 @@ def questions(facts: np.ndarray) -> np.ndarray:
     )
 
 
-def every_question(num_entities: int, slots: np.ndarray) -> np.ndarray:
-    """Rows of (anchor, slot), for every entity in each of these slots."""
-    return np.stack(np.meshgrid(np.arange(num_entities), slots), -1).reshape(-1, 2)
+def every_question(anchors: np.ndarray, slots: np.ndarray) -> np.ndarray:
+    """Rows of (anchor, slot), for each of these anchors in each of these slots."""
+    return np.stack(np.meshgrid(anchors, slots), -1).reshape(-1, 2)
 
 
 def triples(anchors: np.ndarray, slots: np.ndarray, answers: np.ndarray) -> np.ndarray:

@@ -7,6 +7,7 @@ from urllib.parse import quote
 import pandas as pd
 
 from kge_keras.errors import UserError
+from kge_keras.slots import TRIPLE
 from kge_keras.storage import replacing
 
 EXCEL_ROWS, EXCEL_COLUMNS, EXCEL_CHARACTERS = 1_048_575, 16_384, 32_767
@@ -63,7 +64,7 @@ def _write_ntriples(table: pd.DataFrame, path: Path) -> None:
 
     if "relation" not in table or "verdict" in table:
         raise UserError("N-Triples state facts, so only completions can be written as .nt.")
-    rows = table[["head", "relation", "tail"]].itertuples(index=False)
+    rows = table[TRIPLE].itertuples(index=False)
     rdf.serialize((rdf.Triple(*map(node, row)) for row in rows), path, rdf.RdfFormat.N_TRIPLES)
 
 

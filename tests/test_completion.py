@@ -9,8 +9,8 @@ from kge_keras import Committee, ComplEx, TransE, load_graph
 from kge_keras.graph.candidates import Candidates
 from kge_keras.ranking import answers, completion
 from kge_keras.ranking.calibration import unfitted
-from kge_keras.ranking.evaluation import classification
 from kge_keras.run.completer import Completer
+from kge_keras.run.measures import classification
 from kge_keras.slots import questions
 
 TRIPLE = ["head", "relation", "tail"]

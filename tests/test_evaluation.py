@@ -78,6 +78,14 @@ def test_metrics_of_a_case_worked_by_hand():
     assert [average[f"hits@{k}"] for k in (1, 2, 3, 10)] == [0, 0.5, 1, 1]
 
 
+def test_with_nothing_known_raw_is_filtered_and_with_nothing_asked_there_is_an_error():
+    committee = Committee([DistMult(4, 1, 2, seed=0)])
+    found = evaluate(committee, [[1, 0, 3]], known=[])["committee"]
+    assert found["raw"] == found["filtered"]
+    with pytest.raises(ValueError, match="no facts"):
+        evaluate(committee, [], [[1, 0, 3]])
+
+
 def test_a_block_stays_small_however_many_questions_there_are(monkeypatch):
     monkeypatch.setattr(scan, "MAX_SCORES", 4000)
 

@@ -69,7 +69,7 @@ def test_sizes_follow_from_the_graph_and_not_its_name():
     assert small.members["complex"] == replace(asked.members["complex"], batch_size=32)
     large, notes = fit_to(graph_with(10**7, 10**5), asked)
     assert large.members["complex"].dim < asked.members["complex"].dim
-    assert any("complex has dimension" in note for note in notes)
+    assert any("complex has dim=" in note for note in notes)
     assert fit_to(replace(graph_with(10**7, 10**5), name="wn18"), asked)[0] == large
     assert fit_to(graph_with(10**7, 10**5), large)[0] == large
 

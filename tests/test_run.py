@@ -136,7 +136,10 @@ def test_a_bounded_search_goes_where_the_rules_point_and_says_so(run, command):
     found = run.complete(6, max_scores=scores / 10)
     assert found.attrs["share"] == pytest.approx(0.1)
     assert len(rows(found) & rows(run.completions[:6])) >= 5
-    assert "most promising" in command("complete", run.path, "--max-scores", scores / 10).err
+    assert "promising questions" in command("complete", run.path, "--max-scores", scores / 10).err
+    for all_pairs in (False, True):
+        about = run.complete(1, entities=["person 80"], all_pairs=all_pairs, max_scores=scores / 20)
+        assert rows(about) == rows(run.complete(1, entities=["person 80"], all_pairs=all_pairs))
 
 
 def test_similar_entities_are_the_nearest_embeddings(run):

@@ -59,11 +59,11 @@ def softmax_epoch(dim, negatives, batch_size):
     return by_loop({"ComplEx": spent})
 
 
-def learn(dim, regularization=0.0, initial_scale=0.1, **settings):
+def learn(dim, regularization, **settings):
     """When the data was read and each epoch ended, and a file of each epoch's weights."""
     data = kge_keras.load_graph(".")
     moments, weights, counts = [time.time()], [], (len(data.entities), len(data.relations))
-    options = {"regularization": regularization, "initial_scale": initial_scale}
+    options = {"regularization": regularization, "initial_scale": 0.1}
     member = ComplEx(*counts, dim, reciprocal=True, regularizer="n3", seed=0, **options)
     trainer = Trainer(Committee([member]), data.train, counts[0], Stage(**settings))
     for _ in range(settings["epochs"]):
@@ -77,10 +77,9 @@ def learn(dim, regularization=0.0, initial_scale=0.1, **settings):
     return moments, files
 
 
-def mrr(files, facts=None):
+def mrr(files):
     """The filtered validation MRR of the weights that either side's `learn` left."""
-    asked, found = np.random.default_rng(0).permutation(parts["valid"])[:facts], []
-    known = FactIndex.of(parts["known"], *sizes)
+    known, found = FactIndex.of(parts["known"], *sizes), []
     for file in files:
         with np.load(file) as stored:
             entities, relations, table, rows = stored.values()
@@ -89,7 +88,7 @@ def mrr(files, facts=None):
         member.set_weights(
             [table[np.argsort(entities.astype(int))], rows.reshape(2 * sizes[1], -1)]
         )
-        ranks = Evaluator(Committee([member]), known, ["complex"]).ranks(asked)
+        ranks = Evaluator(Committee([member]), known, ["complex"]).ranks(parts["valid"])
         found.append(float(np.mean(1 / ranks["complex"]["filtered"])))
     return found
 

@@ -62,22 +62,22 @@ def epoch(members, negatives):
 
 def ranking(members):
     def each_question(model):
-        def timed(size, count):
+        def timed(size):
             start = time.perf_counter()
-            evaluate(model, parts["test"][:count], size)
-            return (time.perf_counter() - start) / (2 * count)
+            evaluate(model, parts["test"][:64], size)
+            return (time.perf_counter() - start) / (2 * 64)
 
-        return timed(min((1, 4, 16), key=lambda size: timed(size, 16)), 96)
+        return min(map(timed, (1, 2, 4, 16)))
 
     own = {scorer: each_question(new_model(scorer, dim)) for scorer, dim in members.items()}
     return {
         "PyKEEN": {**own, "all four": sum(own.values())},
-        "plain PyTorch": {"ComplEx": min(map(matmul_ranker, (128, 512)))},
+        "plain PyTorch": {"ComplEx": min(matmul_ranker(n, members["ComplEx"]) for n in (128, 512))},
     }
 
 
 @torch.inference_mode()
-def matmul_ranker(size, dim=100):
+def matmul_ranker(size, dim):
     """Seconds a question for one product, one masking and one count. It gives no raw ranks."""
     entities, relations = (torch.randn(n, dim, dtype=torch.cfloat) for n in sizes)
     table, answers = torch.view_as_real(entities).flatten(1), defaultdict(list)

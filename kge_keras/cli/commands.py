@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 
 import kge_keras
 from kge_keras.cli import printing
-from kge_keras.errors import UserError
 from kge_keras.graph import Graph, describe, load_graph
 from kge_keras.recipes import Recipe, load_recipe
 from kge_keras.run.folder import RunFolder
+from kge_keras.slots import TRIPLE
 from kge_keras.tables import require_format
 
 if TYPE_CHECKING:
@@ -24,12 +24,10 @@ def inspect(args: Namespace) -> None:
 
 def train(args: Namespace) -> None:
     if args.start_from:
-        if args.data is None:
-            raise UserError("An update needs the graph as it now stands: give --data.")
         RunFolder(args.start_from).require_finished()
         args.recipe = args.recipe or RunFolder(args.start_from).config
     recipe = _recipe(args)
-    graph = _graph(args, recipe.seed)
+    graph = None if args.start_from and args.data is None else _graph(args, recipe.seed)
     run = kge_keras.train(
         graph,
         recipe,
@@ -69,7 +67,7 @@ def predict(args: Namespace) -> None:
     by_member = args.members or (not args.json and args.relation is not None)
     table = _load(args).predict(*asked, args.k, args.include_known, by_member)
     if not args.json:  # the question would only repeat down the page
-        given = [part for part in ("head", "relation", "tail") if getattr(args, part) is not None]
+        given = [part for part in TRIPLE if getattr(args, part) is not None]
         table = table.drop(columns=given + [f"{part}_name" for part in given], errors="ignore")
     printing.show(table, args.json)
 

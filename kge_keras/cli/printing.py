@@ -75,7 +75,7 @@ def metrics(found: dict[str, Any]) -> str:
 
 def completions(table: pd.DataFrame) -> str:
     if table.empty:
-        return "No candidate facts are missing."
+        return f"No missing facts were found{_searched(table.attrs['share'])}."
     shown = _named(table)[["head", "relation", "tail", "probability", "support"]]
     title = f"Most probable missing facts{_searched(table.attrs['share'])}"
     rest = "\n`kge-keras complete` searches the whole graph." * (table.attrs["share"] < 1)
@@ -98,7 +98,7 @@ def search(result: "SearchResult") -> str:
 
 
 def _searched(share: float) -> str:
-    return f" (from the most promising {share:.2%} of the graph)" if share < 1 else ""
+    return f" (from a promising {share:.2%} of the graph)" if share < 1 else ""
 
 
 def _ranking(by_name: dict[str, Any]) -> str:

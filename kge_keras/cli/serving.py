@@ -15,8 +15,9 @@ from kge_keras.cli import printing
 from kge_keras.errors import UserError
 from kge_keras.quiet import import_tensorflow
 from kge_keras.serving import stock
-from kge_keras.serving.questions import PARTS, read_questions
+from kge_keras.serving.questions import read_questions
 from kge_keras.serving.versions import require_versions
+from kge_keras.slots import TRIPLE
 
 
 def serve(args: Namespace) -> None:
@@ -40,7 +41,7 @@ def serve(args: Namespace) -> None:
 
 
 def query(args: Namespace) -> None:
-    given = {part: label for part in PARTS if (label := getattr(args, part)) is not None}
+    given = {part: label for part in TRIPLE if (label := getattr(args, part)) is not None}
     tasks = [given, args.file, args.embed, args.status, args.metadata]
     if sum(map(bool, tasks)) != 1 or len(given) == 1:
         raise UserError(

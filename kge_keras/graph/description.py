@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from kge_keras.graph.graph import Graph
+from kge_keras.slots import TRIPLE
 
 # Bordes et al. (2013) call a side "many" from an average of 1.5.
 MANY = 1.5
@@ -32,7 +33,7 @@ def describe(graph: Graph) -> dict[str, Any]:
 
 
 def _frame(facts: np.ndarray) -> pd.DataFrame:
-    return pd.DataFrame(facts, columns=["head", "relation", "tail"])
+    return pd.DataFrame(facts, columns=TRIPLE)
 
 
 def _by_relation(graph: Graph) -> list[dict[str, Any]]:

@@ -18,6 +18,7 @@ from kge_keras.errors import UserError
 from kge_keras.graph.cells import Cells, cell_text, cells_of_frame, grid
 from kge_keras.graph.delimited import read_delimited
 from kge_keras.graph.files import check_limits, read_bytes, read_utf8, stem_and_format
+from kge_keras.slots import TRIPLE
 
 Source: TypeAlias = str | Path | pd.DataFrame
 
@@ -139,7 +140,7 @@ def _read_rdf(path: Path, notes: list[str]) -> Cells:
         rows = grid(str(path), statements())
     except SyntaxError as error:
         raise UserError(f"{path}, line {error.lineno}: invalid {syntax}. {error.msg}") from error
-    return Cells(str(path), rows, ["head", "relation", "tail"], "statement")
+    return Cells(str(path), rows, list(TRIPLE), "statement")
 
 
 READERS: dict[str, Callable[[Path, list[str]], Cells]] = {

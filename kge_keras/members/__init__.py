@@ -1,6 +1,6 @@
 """The layers that a committee is made of."""
 
-from kge_keras.members.base import SCORERS, Embedding, Member
+from kge_keras.members.base import SCORERS, Embedding, Member, scorer_class
 from kge_keras.members.bilinear import RESCAL, Bilinear, ComplEx, DistMult, HolE
 from kge_keras.members.distance import Distance, RotatE, TransD, TransE, TransH, TransR
 from kge_keras.members.fact_index import FactIndex
@@ -23,4 +23,5 @@ __all__ = [
     "TransE",
     "TransH",
     "TransR",
+    "scorer_class",
 ]

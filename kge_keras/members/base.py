@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import keras
 import tensorflow as tf
 
+from kge_keras.errors import UserError
 from kge_keras.slots import HEAD, TAIL
 
 SCORERS: dict[str, type["Embedding"]] = {}
@@ -259,3 +260,9 @@ def require_positive(**sizes: int) -> None:
     for name, size in sizes.items():
         if size < 1:
             raise ValueError(f"{name} must be at least 1. Received: {name}={size}")
+
+
+def scorer_class(name: str) -> type[Embedding]:
+    if name not in SCORERS:
+        raise UserError(f"Unknown scorer {name!r}. Known: {', '.join(sorted(SCORERS))}.")
+    return SCORERS[name]

@@ -78,7 +78,7 @@ class FactIndex(Table):
     @classmethod
     def of(cls, facts: np.ndarray, num_entities: int, num_relations: int) -> "FactIndex":
         """An index of rows of (head, relation, tail)."""
-        facts = distinct(np.asarray(facts), num_entities, num_relations)
+        facts = distinct(np.asarray(facts, np.int64).reshape(-1, 3), num_entities, num_relations)
         index = cls(len(facts), num_entities, num_relations)
         index.keys.assign(np.sort(index._key(*questions(facts).T)))
         return index

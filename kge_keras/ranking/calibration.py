@@ -17,7 +17,7 @@ from kge_keras.ranking.answers import (
     reviewed_logits,
 )
 from kge_keras.ranking.fitting import fit_shrunk, floats
-from kge_keras.ranking.scan import Block, Scan
+from kge_keras.ranking.scan import Block, Scan, affordable_facts
 from kge_keras.ranking.shortlist import Shortlists, surprise
 from kge_keras.ranking.tracing import traced
 from kge_keras.slots import questions, turned
@@ -33,7 +33,7 @@ def calibrate(committee: Committee, graph: Graph, seed: int = 0) -> Calibration:
     """With no validation facts, this gives coefficients that merely keep the committee's order."""
     rng = np.random.default_rng(seed)
     sizes, limit = (len(graph.entities), len(graph.relations)), graph.num_trained_entities
-    most = min(MAX_FACTS, max(250, MAX_SCORES // (2 * sizes[0])))
+    most = min(MAX_FACTS, affordable_facts(sizes[0], MAX_SCORES, 250))
     facts = rng.permutation(graph.learnable_valid)[:most]
     trained = FactIndex.of(graph.train, *sizes)
     known = FactIndex.of(np.concatenate([graph.train, graph.valid]), *sizes)

@@ -8,14 +8,15 @@ import tensorflow as tf
 from scipy.special import expit, logit
 from tqdm import tqdm
 
+from kge_keras.members import FactIndex, Structure
 from kge_keras.ranking.answers import MAX_RAISE, Answerer, missing_logits, reviewed_logits
 from kge_keras.ranking.scan import Block, Scan
-from kge_keras.slots import triples, turned
+from kge_keras.slots import TRIPLE, triples, turned
 
-TRIPLE = ["head", "relation", "tail"]
 FIRST_WIDTH, GROWTH = 32, 8  # prospects taken from a question, and how that grows if need be
 MAX_PROSPECTS = 2**23  # held at once
 REVIEWS_AT_ONCE = 2048
+MAX_SIFTED, SIFTED_AT_ONCE, MIN_PROMISE = 500_000, 8192, 0.2
 
 
 def most_probable(
@@ -89,7 +90,8 @@ def most_probable(
         width = min(width, num_entities)
         step = max(1, MAX_PROSPECTS // width)
         for start in range(0, len(asked), step):
-            search(asked[start : start + step], width)
+            if max_reviews > 0:
+                search(asked[start : start + step], width)
 
     search_all(asked, FIRST_WIDTH)
     table = best.table.reset_index(drop=True)
@@ -116,3 +118,22 @@ class _Best:
         self.table = table.drop_duplicates(TRIPLE).head(self.k)
         if len(self.table) == self.k:
             self.floor = self.table["logit"].iloc[-1]
+
+
+def most_promising(
+    structure: Structure, known: FactIndex, asked: np.ndarray, count: int
+) -> np.ndarray:
+    """The questions for which the most confident rules give an answer that is not known.
+
+    Rules cost far less than scoring every entity. Questions that they leave alike go by chance.
+    """
+    asked = asked[np.random.default_rng(0).permutation(len(asked))[: max(count, MAX_SIFTED)]]
+    promise = np.zeros(len(asked), np.float32)
+    for start in range(0, len(asked), SIFTED_AT_ONCE):
+        anchors, slots = tf.unstack(
+            tf.constant(asked[start : start + SIFTED_AT_ONCE], tf.int32), axis=1
+        )
+        rows, _, confidence, paths = structure.apply_rules(anchors, slots, MIN_PROMISE)
+        is_new = ~known.contains(paths[:, 0], tf.gather(slots, rows), paths[:, -1])
+        np.maximum.at(promise, start + rows[is_new].numpy(), confidence[is_new].numpy())
+    return asked[np.argsort(-promise, kind="stable")[:count]]

@@ -1,21 +1,20 @@
-"""Where the true answers rank, and the metrics of ranks and verdicts."""
+"""Where the true answers rank, and the metrics of those ranks."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import tensorflow as tf
 from tqdm import tqdm
 
 from kge_keras.committee import Committee
+from kge_keras.errors import UserError
 from kge_keras.members import FactIndex
 from kge_keras.ranking.scan import Block, Scan
 from kge_keras.ranking.tracing import compiled
 from kge_keras.slots import questions
 
 SETTINGS = ("raw", "filtered")
-BINS = 10  # of probability, for the calibration error
 # name -> setting -> ranks [2, facts] of the tail questions, then of the head questions
 Ranks = dict[str, dict[str, np.ndarray]]
 
@@ -67,6 +66,8 @@ def evaluate(committee: Committee, facts: np.ndarray, known: np.ndarray) -> dict
 
     `facts` and `known` are rows of (head, relation, tail) ids.
     """
+    if not len(facts):
+        raise UserError("There are no facts to evaluate on.")
     index = FactIndex.of(known, committee.num_entities, committee.num_relations)
     return summarize(Evaluator(committee, index).ranks(np.asarray(facts)))
 
@@ -89,24 +90,6 @@ def summarize(ranks: Ranks, chosen: Any = slice(None)) -> dict[str, Any]:
 def metrics(ranks: np.ndarray) -> dict[str, float]:
     hits = {f"hits@{k}": float(np.mean(ranks <= k)) for k in range(1, 11)}
     return {"mrr": float(np.mean(1 / ranks)), "mr": float(np.mean(ranks)), **hits}
-
-
-def classification(true: pd.DataFrame, false: pd.DataFrame) -> dict[str, Any]:
-    """Accuracy and calibration of the verdicts on true and false triples, at even odds."""
-    both = pd.concat([true.assign(truth=True), false.assign(truth=False)], ignore_index=True)
-    weight = np.where(both["truth"], 0.5 / len(true), 0.5 / len(false))
-    bins = np.minimum(both["probability"] * BINS, BINS - 1).astype(int)
-    sums = (
-        both[["probability", "truth"]].mul(weight, axis=0).assign(share=weight).groupby(bins).sum()
-    )
-    return {
-        "accuracy": float(weight @ (both["verdict"] == both["truth"])),
-        "expected_calibration_error": float((sums["probability"] - sums["truth"]).abs().sum()),
-        "reliability": [
-            {"probability": p / share, "true": truth / share, "share": share}
-            for p, truth, share in sums.to_numpy(float).tolist()
-        ],
-    }
 
 
 def other_answers(

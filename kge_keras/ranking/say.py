@@ -8,7 +8,7 @@ from kge_keras.members import FactIndex, Structure
 from kge_keras.members.structure import FEATURES
 from kge_keras.ranking.evaluation import Evaluator
 from kge_keras.ranking.fitting import fit_shrunk, floats
-from kge_keras.ranking.scan import Block
+from kge_keras.ranking.scan import Block, affordable_facts
 from kge_keras.ranking.shortlist import Shortlists, surprise
 
 MAX_FACTS, MAX_CHECKED = 20_000, 4000
@@ -41,7 +41,7 @@ def fit_say(
     )
     if not len(facts):
         return
-    most = min(MAX_FACTS, max(500, MAX_SCORES // (2 * committee.num_entities)))
+    most = min(MAX_FACTS, affordable_facts(committee.num_entities, MAX_SCORES, 500))
     sample = np.random.default_rng(0).permutation(facts)[:most]
 
     def describe(block: Block, candidates: tf.Tensor) -> tf.Tensor:

@@ -153,3 +153,8 @@ def _member_scores(model: Committee, anchors: tf.Tensor, slots: tf.Tensor) -> li
     return [
         tf.reshape(m.score_all(anchors, slots), [-1, model.num_entities]) for m in model.members
     ]
+
+
+def affordable_facts(num_entities: int, scores: int, least: int) -> int:
+    """How many facts can have both of their questions ranked within so many scores."""
+    return max(least, scores // (2 * num_entities))

@@ -9,7 +9,7 @@ from kge_keras.errors import require_count
 from kge_keras.members import FactIndex, Member
 from kge_keras.ranking.rows import hide, top_k
 from kge_keras.ranking.scan import Block, Scan
-from kge_keras.slots import TAIL, every_question, triples
+from kge_keras.slots import TAIL, TRIPLE, every_question, triples
 
 MAX_HELD = 2**23  # scores at once
 
@@ -30,7 +30,7 @@ def top_triples(model: Committee | Member, k: int, known: np.ndarray | None = No
         return list(top_k(scores, width[0]))
 
     scan = Scan(Committee([model]) if is_member else model, best_answers)
-    asked = every_question(sizes[0], 2 * np.arange(sizes[1]) + TAIL)
+    asked = every_question(np.arange(sizes[0]), 2 * np.arange(sizes[1]) + TAIL)
     # The top k lie in the k questions whose best answers score highest.
     highest = scan(np.insert(asked, 2, 1, axis=1))[1][:, 0]
     asked, width = asked[np.argsort(-highest, kind="stable")[:k]], min(k, sizes[0])
@@ -42,4 +42,4 @@ def top_triples(model: Committee | Member, k: int, known: np.ndarray | None = No
         scores = np.concatenate([scores, own[ids >= 0]])
         best = pd.Series(scores).nlargest(k).index
         found, scores = found[best], scores[best]
-    return pd.DataFrame(found, columns=["head", "relation", "tail"]).assign(score=scores)
+    return pd.DataFrame(found, columns=TRIPLE).assign(score=scores)

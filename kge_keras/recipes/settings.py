@@ -87,7 +87,7 @@ class MemberRecipe(Stage):
     regularization: float = setting(0.0)
     initial_scale: float = setting(1.0, least=1e-12)
     # Arithmetic that pre-training may take, in teraflops. On a large graph the epochs, then the
-    # negatives and the dimension, are cut to fit. 0 sets no limit.
+    # negatives and the dimension, are cut to fit, and the entity table to 512 MB. 0 sets no limit.
     budget: float = setting(0.0)
 
 

@@ -12,10 +12,10 @@ from kge_keras.graph.candidates import Candidates
 from kge_keras.graph.formats import Source
 from kge_keras.members import FactIndex, Structure
 from kge_keras.progress import progress_bar
-from kge_keras.ranking.completion import TRIPLE, most_probable
-from kge_keras.ranking.support import most_promising, supporting_facts
+from kge_keras.ranking.completion import MAX_SIFTED, most_probable, most_promising
+from kge_keras.ranking.support import supporting_facts
 from kge_keras.run.predictor import Predictor
-from kge_keras.slots import HEAD, TAIL, every_question
+from kge_keras.slots import HEAD, TAIL, TRIPLE, every_question
 
 
 class Completer(Predictor):
@@ -79,29 +79,20 @@ class Completer(Predictor):
             raise UserError(f"The least probability must be from 0 to 1, not {min_probability}.")
         if not max_scores > 0:
             raise UserError(f"The most scores must be above 0, not {max_scores}.")
-        num_entities, num_relations = self._sizes
         wanted = _chosen(self.graph.relations, relations)
-        wanted = np.arange(num_relations) if wanted is None else wanted
+        wanted = np.arange(self._sizes[1]) if wanted is None else wanted
         refused = self.graph.retracted
         if rejected is not None:
             refused = np.concatenate([refused, self._ids(read_triples(rejected))])
         is_known = (refused >= 0).all(axis=1)
         refusals = FactIndex.of(refused[is_known], *self._sizes)
-        if all_pairs:
-            slots = np.concatenate([2 * wanted + TAIL, 2 * wanted + HEAD])
-            asked = every_question(num_entities, slots)
-        else:
-            asked = self.candidates.questions[np.isin(self.candidates.questions[:, 1] // 2, wanted)]
-        share = min(1.0, max_scores / max(1, len(asked) * num_entities))
-        if share < 1:
-            count = max(1, int(share * len(asked)))
-            asked = most_promising(self._structure, self.answerer.known, asked, count)
-        reviews = len(asked) if share < 1 else np.inf
+        chosen = _chosen(self.graph.entities, entities)
+        asked, share = self._questions(wanted, chosen, all_pairs, max_scores)
+        reviews = max(len(asked), 2 * k) if share < 1 else np.inf
 
         def allow(*found: np.ndarray) -> np.ndarray:
             return ~refusals.contains(*found).numpy() & (all_pairs or self.candidates.allow(*found))
 
-        chosen = _chosen(self.graph.entities, entities)
         with progress_bar("completing", len(asked), "questions", self.verbose) as bar:
             best = most_probable(
                 self.answerer, asked, allow, k, bar, min_probability, chosen, reviews
@@ -110,9 +101,34 @@ class Completer(Predictor):
         if strays := (~is_known).sum():
             notes.append(f"Rejected rows skipped for an unknown label: {strays:,}.")
         if share < 1:
-            notes.append(f"Only the {len(asked):,} most promising questions were searched.")
+            notes.append(f"Only {len(asked):,} promising questions were searched.")
         best.attrs = {"share": share, "notes": notes}
         return best
+
+    def _questions(
+        self, relations: np.ndarray, entities: np.ndarray | None, all_pairs: bool, max_scores: float
+    ) -> tuple[np.ndarray, float]:
+        """The rows of (anchor, slot) to search, and their share of all."""
+        num_entities, slots = (
+            self._sizes[0],
+            np.concatenate([2 * relations + TAIL, 2 * relations + HEAD]),
+        )
+        if not all_pairs:
+            asked = self.candidates.questions[np.isin(self.candidates.questions[:, 1], slots)]
+        total = num_entities * len(slots) if all_pairs else len(asked)
+        share = min(1.0, max_scores / max(1, total * num_entities))
+        count = max(1, int(share * total))
+        if all_pairs:  # there may be too many to list, so only those that could be sifted are
+            most = max(count, MAX_SIFTED) // max(1, len(slots)) + 1
+            anchors = np.random.default_rng(0).permutation(num_entities)[:most]
+            asked = every_question(
+                anchors if entities is None else np.union1d(anchors, entities), slots
+            )
+        if share < 1:
+            is_own = np.isin(asked[:, 0], [] if entities is None else entities)
+            others = most_promising(self._structure, self.answerer.known, asked[~is_own], count)
+            asked = np.concatenate([asked[is_own], others])[:count]
+        return asked, share
 
     @cached_property
     def _structure(self) -> Structure:

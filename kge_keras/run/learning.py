@@ -50,8 +50,7 @@ def learn(graph: Graph, stages: Stages, earlier: Inheritance | None = None) -> L
     calibration = inherited or calibrate(committee, graph, recipe.seed)
 
     folds_in = graph.split_by_seed and len(graph.facts) > len(graph.train)
-    list_scores = UPDATE_LIST_SCORES if inherited else LIST_SCORES
-    list_scores = max(list_scores, MIN_LIST_QUESTIONS * len(graph.entities))
+    list_scores = search_bound(graph, UPDATE_LIST_SCORES if inherited else LIST_SCORES)
     asked = graph.valid if len(graph.valid) else graph.train
     shares: dict[str, dict] = {}
     for slot, share in influence(committee, asked).items():
@@ -72,6 +71,10 @@ def learn(graph: Graph, stages: Stages, earlier: Inheritance | None = None) -> L
     final = _fold_in(graph, stages, committee) if folds_in else Committee(committee.members)
     final.say.assign(committee.say)
     return Learned(final, calibration, metrics, list_scores)
+
+
+def search_bound(graph: Graph, scores: int = LIST_SCORES) -> int:
+    return max(scores, MIN_LIST_QUESTIONS * len(graph.entities))
 
 
 def _fold_in(graph: Graph, stages: Stages, measured: Committee) -> Committee:

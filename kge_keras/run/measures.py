@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from kge_keras.committee import Committee
 from kge_keras.graph import Graph
@@ -10,13 +11,15 @@ from kge_keras.members import FactIndex
 from kge_keras.progress import progress_bar
 from kge_keras.ranking.answers import Calibration
 from kge_keras.ranking.calibration import corrupt
-from kge_keras.ranking.completion import TRIPLE
-from kge_keras.ranking.evaluation import Evaluator, classification, summarize
+from kge_keras.ranking.evaluation import Evaluator, summarize
+from kge_keras.ranking.scan import affordable_facts
 from kge_keras.run.completer import Completer
+from kge_keras.slots import TRIPLE
 
 MAX_SCORES = 2 * 10**9  # ranked for a split: beyond that, a sample of its facts is measured
 MAX_VERDICTS, BRIEF_FACTS = 4000, 500
 LISTED = 1000
+BINS = 10  # of probability, for the calibration error
 
 
 class Measures:
@@ -31,7 +34,7 @@ class Measures:
         self.graph, self.committee, self.verbose = graph, committee, verbose
         self.index = FactIndex.of(graph.facts, len(graph.entities), len(graph.relations))
         self._evaluator = Evaluator(committee, self.index)
-        most = max(500, MAX_SCORES // (2 * len(graph.entities)))
+        most = affordable_facts(len(graph.entities), MAX_SCORES, 500)
         self._verdicts = BRIEF_FACTS if brief else MAX_VERDICTS
         limits = {"valid": BRIEF_FACTS if brief else most, "test": most}
         self.splits = {
@@ -92,3 +95,21 @@ class Measures:
             "precision": float(hits.sum() / max(1, len(best))),
             "mean_probability": float(best["probability"].sum() / max(1, len(best))),
         }
+
+
+def classification(true: pd.DataFrame, false: pd.DataFrame) -> dict[str, Any]:
+    """Accuracy and calibration of the verdicts on true and false triples, at even odds."""
+    both = pd.concat([true.assign(truth=True), false.assign(truth=False)], ignore_index=True)
+    weight = np.where(both["truth"], 0.5 / len(true), 0.5 / len(false))
+    bins = np.minimum(both["probability"] * BINS, BINS - 1).astype(int)
+    sums = (
+        both[["probability", "truth"]].mul(weight, axis=0).assign(share=weight).groupby(bins).sum()
+    )
+    return {
+        "accuracy": float(weight @ (both["verdict"] == both["truth"])),
+        "expected_calibration_error": float((sums["probability"] - sums["truth"]).abs().sum()),
+        "reliability": [
+            {"probability": p / share, "true": truth / share, "share": share}
+            for p, truth, share in sums.to_numpy(float).tolist()
+        ],
+    }

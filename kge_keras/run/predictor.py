@@ -15,16 +15,17 @@ from kge_keras.graph.formats import Source
 from kge_keras.members import Embedding, FactIndex
 from kge_keras.progress import progress_bar
 from kge_keras.ranking.answers import Answerer, Calibration
-from kge_keras.ranking.completion import TRIPLE
 from kge_keras.ranking.frozen import freeze
 from kge_keras.ranking.rows import hide, top_k
 from kge_keras.ranking.scan import Block, Scan
 from kge_keras.ranking.tracing import traced
-from kge_keras.slots import HEAD, TAIL, questions, triples
+from kge_keras.slots import HEAD, TAIL, TRIPLE, questions, triples
 
 
 class Predictor:
     """A committee, its calibration and its graph.
+
+    The committee must not be trained any further: parts of its answers are computed only once.
 
     Tables hold labels in `head`, `relation` and `tail`. Where the graph has display names,
     `head_name` and the like follow.

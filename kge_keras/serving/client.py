@@ -9,7 +9,8 @@ from kge_keras.errors import UserError, require_count
 from kge_keras.graph import read_triples
 from kge_keras.graph.formats import Source
 from kge_keras.serving.connection import Connection
-from kge_keras.serving.questions import PARTS, read_questions
+from kge_keras.serving.questions import read_questions
+from kge_keras.slots import TRIPLE
 
 Outputs = dict[str, np.ndarray]
 
@@ -28,7 +29,7 @@ class Client(Connection):
         k: int = 10,
     ) -> pd.DataFrame:
         """The k best fillers of the one part that is not given, of those that the export lists."""
-        question = dict(zip(PARTS, (head, relation, tail), strict=True))
+        question = dict(zip(TRIPLE, (head, relation, tail), strict=True))
         given = {part: [str(label)] for part, label in question.items() if label is not None}
         if len(given) != 2:
             raise UserError("Give exactly two of head, relation and tail.")
@@ -47,7 +48,7 @@ class Client(Connection):
         is_asked, notes = questions == "", questions.attrs["notes"]
         errors = pd.Series("give exactly two parts", questions.index, dtype=str)
         tables = []
-        for part in PARTS:
+        for part in TRIPLE:
             rows = questions[is_asked[part] & (is_asked.sum(axis=1) == 1)]
             if len(rows):
                 table, errors[rows.index] = self._answers(dict(rows.drop(columns=part)), k)
@@ -82,12 +83,12 @@ class Client(Connection):
     def _answers(self, given: dict, k: int) -> tuple[pd.DataFrame, np.ndarray]:
         """The answers, indexed by the position of their question, and each question's error."""
         require_count(k)
-        (asked,) = set(PARTS) - set(given)
+        (asked,) = set(TRIPLE) - set(given)
         outputs = self.call(f"predict_{asked}s", **given)
         rows, ranks = np.nonzero(outputs["labels"][:, :k] != "")
 
         def texts(kind: str, suffix: str) -> Outputs:
-            keys = {part: f"{kind}s" if part == asked else f"{part}_{kind}" for part in PARTS}
+            keys = {part: f"{kind}s" if part == asked else f"{part}_{kind}" for part in TRIPLE}
             return {
                 part + suffix: outputs[key][(rows, ranks) if part == asked else rows]
                 for part, key in keys.items()

@@ -4,8 +4,7 @@ import pandas as pd
 
 from kge_keras.errors import UserError
 from kge_keras.graph.formats import Source, read_cells
-
-PARTS = ["head", "relation", "tail"]
+from kge_keras.slots import TRIPLE
 
 
 def read_questions(source: Source) -> pd.DataFrame:
@@ -19,14 +18,14 @@ def read_questions(source: Source) -> pd.DataFrame:
     if rows.empty and not cells.header:
         raise UserError(f"{cells.source} holds no questions.")
     names = [name.casefold() for name in cells.header or rows.iloc[0]]
-    named = {part: names.index(part) for part in PARTS if names.count(part) == 1}
+    named = {part: names.index(part) for part in TRIPLE if names.count(part) == 1}
     if len(named) >= 2:
         rows = rows if cells.header else rows.iloc[1:]
-    elif cells.header is None and len(names) == len(PARTS):
-        named = {part: at for at, part in enumerate(PARTS)}
+    elif cells.header is None and len(names) == len(TRIPLE):
+        named = {part: at for at, part in enumerate(TRIPLE)}
     else:
-        raise UserError(f"{cells.source} needs a header that names two of {', '.join(PARTS)}.")
-    columns = [named.get(part, -1) for part in PARTS]
-    table = rows.reindex(columns=columns, fill_value="").set_axis(PARTS, axis=1)
+        raise UserError(f"{cells.source} needs a header that names two of {', '.join(TRIPLE)}.")
+    columns = [named.get(part, -1) for part in TRIPLE]
+    table = rows.reindex(columns=columns, fill_value="").set_axis(TRIPLE, axis=1)
     table.attrs["notes"] = tuple(notes)
     return table.reset_index(drop=True)

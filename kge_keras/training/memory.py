@@ -8,9 +8,9 @@ import psutil
 
 from kge_keras.errors import TooLarge, UserError
 from kge_keras.graph import Graph
+from kge_keras.members import scorer_class
 from kge_keras.ranking.scan import AT_ONCE, block_size
 from kge_keras.recipes import MemberRecipe, Recipe, Stage
-from kge_keras.training.stages import scorer_class
 
 LIMIT_VARIABLE = "KGE_KERAS_MEMORY_GB"
 CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
@@ -21,8 +21,8 @@ COPIES = {"adagrad": 3, "adam": 7}
 STEP_COPIES = 6  # of a batch's rows and scores, in the forward and backward passes
 
 
-def require_memory(graph: Graph, recipe: Recipe) -> None:
-    needed, limit = estimate(graph, recipe), _limit()
+def require_memory(graph: Graph, recipe: Recipe, at_once: int = 1) -> None:
+    needed, limit = at_once * estimate(graph, recipe), _limit()
     if needed > limit:
         raise TooLarge(
             f"This training needs about {needed / 1e9:,.1f} GB of memory, and there are "

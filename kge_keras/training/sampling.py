@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from kge_keras.committee import Batch
 from kge_keras.prefetching import prefetched
 from kge_keras.recipes import Sampling
 from kge_keras.slots import group
+from kge_keras.stacks import Stack
 
 STACK_SIZE = 128  # batches made and trained on in one call, since each call has a fixed cost
 # Multiplying by a prime above n permutes the numbers modulo n.
@@ -70,13 +70,13 @@ class Sampler:
         order = tf.reshape(order, shape)
         mixing = tf.random.stateless_uniform([2], mixing_seed, 0, 2**31, tf.int64)
 
-        def stack(index: tf.Tensor) -> tuple[tf.Tensor, Batch]:
+        def stack(index: tf.Tensor) -> tuple[tf.Tensor, Stack]:
             count = tf.minimum(self.steps - index * self.stack_size, self.stack_size)
             return count, self._batches(order[index], mixing, tf.random.fold_in(draw_seed, index))
 
         return tf.data.Dataset.range(self.num_stacks).map(stack)
 
-    def _batches(self, groups: tf.Tensor, mixing: tf.Tensor, seed: tf.Tensor) -> Batch:
+    def _batches(self, groups: tf.Tensor, mixing: tf.Tensor, seed: tf.Tensor) -> Stack:
         is_real, groups = groups >= 0, tf.maximum(groups, 0)
         starts, column = tf.gather(self._starts, groups), tf.range(self.size, dtype=tf.int64)
         relations = tf.gather(self._facts, starts)[..., 1]

@@ -3,8 +3,9 @@
 from dataclasses import replace
 
 from kge_keras.graph import Graph
+from kge_keras.members import scorer_class
+from kge_keras.ranking.scan import affordable_facts
 from kge_keras.recipes import MemberRecipe, Recipe
-from kge_keras.training.stages import scorer_class
 
 ROW_FLOPS = 3000  # moving one number of a row through memory costs about this much arithmetic
 MIN_EPOCHS, MIN_NEGATIVES, MIN_DIM, MIN_BATCH = 4, 128, 16, 32
@@ -19,12 +20,10 @@ def fit_to(graph: Graph, recipe: Recipe) -> tuple[Recipe, list[str]]:
         member = members[name] = _fit_member(asked, graph, recipe.min_steps)
         if (member.dim, member.negatives) != (asked.dim, asked.negatives):
             notes.append(
-                f"To fit its budget, {name} has dimension {member.dim} and {member.negatives} "
-                f"negatives, for {member.epochs} epochs."
+                f"To fit this graph, {name} has dim={member.dim}, negatives={member.negatives} and "
+                f"epochs={member.epochs}. With budget=0, nothing is cut."
             )
-    checked = min(
-        recipe.check_facts, max(MIN_CHECK_FACTS, CHECK_SCORES // (2 * len(graph.entities)))
-    )
+    checked = affordable_facts(len(graph.entities), CHECK_SCORES, MIN_CHECK_FACTS)
     if checked < min(recipe.check_facts, len(graph.valid)):
         notes.append(f"With so many entities, each check ranks {checked:,} validation facts.")
         recipe = replace(recipe, check_facts=checked)

@@ -9,9 +9,8 @@ import pandas as pd
 import tensorflow as tf
 
 from kge_keras.committee import Committee
-from kge_keras.errors import UserError
 from kge_keras.graph import Graph
-from kge_keras.members import SCORERS, Embedding, FactIndex, Member, Structure
+from kge_keras.members import Embedding, FactIndex, Member, Structure, scorer_class
 from kge_keras.ranking.evaluation import Evaluator, metrics
 from kge_keras.ranking.say import fit_say
 from kge_keras.recipes import Recipe, Stage
@@ -20,12 +19,6 @@ from kge_keras.training.monitor import Monitor
 
 LOGGED = ("mrr", "hits@1", "hits@3", "hits@10")
 REVISION = 3  # older facts rehearsed for each fresh one, so that they are not forgotten
-
-
-def scorer_class(name: str) -> type[Embedding]:
-    if name not in SCORERS:
-        raise UserError(f"Unknown scorer {name!r}. Known: {', '.join(sorted(SCORERS))}.")
-    return SCORERS[name]
 
 
 def _plasticity(ids: np.ndarray, fresh_ids: np.ndarray, size: int) -> tf.Tensor:

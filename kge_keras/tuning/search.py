@@ -19,6 +19,8 @@ from kge_keras.graph import Graph, load_graph
 from kge_keras.graph.formats import Source
 from kge_keras.recipes import Recipe, load_recipe, to_toml
 from kge_keras.storage import locked, reading, save_text
+from kge_keras.training.memory import require_memory
+from kge_keras.training.sizing import fit_to
 from kge_keras.tuning.hypermodel import CommitteeHyperModel
 from kge_keras.tuning.tuner import make_tuner
 
@@ -60,6 +62,7 @@ def tune(
     out, recipe = Path(out).expanduser(), load_recipe(recipe)
     graph = data if isinstance(data, Graph) else load_graph(data, seed=recipe.seed)
     model = CommitteeHyperModel(graph, recipe, space)
+    require_memory(graph, fit_to(graph, recipe)[0], workers)
     if minutes is not None and not minutes > 0:
         raise UserError(f"The minutes must be more than 0, not {minutes}.")
     deadline = time.time() + 60 * minutes if minutes else None

@@ -6,8 +6,7 @@ import sys
 import threading
 from pathlib import Path
 
-from kge_keras.graph import Graph
-from kge_keras.tuning.hypermodel import CommitteeHyperModel
+from kge_keras import CommitteeHyperModel, Graph  # from there, TensorFlow starts quietly
 from kge_keras.tuning.tuner import make_tuner
 
 
