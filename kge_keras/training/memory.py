@@ -14,8 +14,8 @@ from kge_keras.recipes import MemberRecipe, Recipe, Stage
 
 LIMIT_VARIABLE = "KGE_KERAS_MEMORY_GB"
 CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
-# In bytes, from the peaks that benchmarks/width.py reports.
-BASE, PER_ENTITY, PER_FACT, PER_MINED_FACT = 1.4e9, 400, 350, 400
+# In bytes, fitted to the peaks of the default recipe on the benchmarks and on generated graphs.
+BASE, PER_ENTITY, PER_FACT, PER_MINED_FACT = 1.9e9, 400, 350, 400
 # Further copies of a table in training: the best weights, a checkpoint's, and Adam's moments.
 COPIES = {"adagrad": 3, "adam": 7}
 STEP_COPIES = 6  # of a batch's rows and scores, in the forward and backward passes
@@ -40,7 +40,7 @@ def estimate(graph: Graph, recipe: Recipe) -> float:
         *(_training(graph, member, member) for member in members),
         sum(_training(graph, m, recipe.finetuning) for m in members if recipe.finetuning.epochs),
         PER_MINED_FACT * len(graph.facts) * recipe.structure,
-        AT_ONCE * block * (len(members) + 4) + 2 * tables,  # ranking and saving
+        AT_ONCE * block * (len(members) + 8) + 2 * tables,  # ranking and saving
     ]
     return BASE + PER_ENTITY * entities + PER_FACT * len(graph.facts) + tables + max(stages)
 
