@@ -12,7 +12,7 @@ import tensorflow as tf
 from tqdm import tqdm
 
 from kge_keras.committee import Committee, product_of_sigmoids
-from kge_keras.ranking.tracing import compiled, traced
+from kge_keras.ranking.tracing import Traced, compiled, traced
 from kge_keras.slots import group
 
 QUESTIONS = 512  # in a block: enough for the matrix product to run at full speed
@@ -23,7 +23,7 @@ GROUP_COST = 0.5  # a group's own work, in questions
 AT_ONCE = 2  # blocks: many steps use one core, and the other block's work fills the gaps
 
 # Tracing the members takes longer than a small scan, so a committee's scans share the result.
-_scorers: weakref.WeakKeyDictionary[Committee, Callable] = weakref.WeakKeyDictionary()
+_scorers: weakref.WeakKeyDictionary[Committee, Traced] = weakref.WeakKeyDictionary()
 _combine = compiled(product_of_sigmoids)
 
 

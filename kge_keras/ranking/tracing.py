@@ -1,12 +1,14 @@
 """Graphs that are traced by hand, so that TensorFlow has no retracing to warn of."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 import tensorflow as tf
 
+Traced: TypeAlias = tf.types.experimental.ConcreteFunction
 
-def traced(function: Callable, *inputs: tuple | tf.TensorSpec) -> Callable:
+
+def traced(function: Callable, *inputs: tuple | tf.TensorSpec) -> Traced:
     """The graph of a function. A bare shape stands for a tensor of ids."""
     specs = [s if isinstance(s, tf.TensorSpec) else tf.TensorSpec(s, tf.int32) for s in inputs]
     return tf.function(function, autograph=False).get_concrete_function(*specs)
