@@ -96,8 +96,9 @@ def test_the_top_k_equals_brute_force(seed, monkeypatch):
 
     reviewed, review = [], completion.review
     with monkeypatch.context() as patch:
+        patch.setattr(completion, "MAX_RAISE", 1e3)  # so that every prospect is in the running
         patch.setattr(completion, "review", lambda *a: reviewed.extend(a[1]) or review(*a))
-        predictor.most_probable(10**4, max_scores=30 * sizes[0])
+        predictor.most_probable(15, max_scores=30 * sizes[0])
     assert 0 < len(reviewed) < 30 + 40 < len(by_concept)  # a bounded search bounds these too
 
     ids = by_concept.index.to_frame().to_numpy()

@@ -65,7 +65,7 @@ def test_the_commands_and_the_python_examples_run_in_order(readers_folder, capsy
             for example in examples(page, "python"):
                 exec(example.replace(DEFAULT_ADDRESS, address), {})
     assert ran >= {"inspect", "train", "complete", "predict", "export", "serve", "query", "tune"}
-    assert len(pd.read_excel("missing.xlsx")) == 1000
+    assert len(pd.read_excel("missing.xlsx", engine="openpyxl")) == 1000
 
 
 def test_the_keras_examples_run(tmp_path, monkeypatch):

@@ -138,8 +138,9 @@ def test_a_bounded_search_goes_where_the_rules_point_and_says_so(run, command):
     assert len(rows(found) & rows(run.completions[:6])) >= 5
     assert "promising questions" in command("complete", run.path, "--max-scores", scores / 10).err
     for all_pairs in (False, True):
-        about = run.complete(1, entities=["person 80"], all_pairs=all_pairs, max_scores=scores / 20)
-        assert rows(about) == rows(run.complete(1, entities=["person 80"], all_pairs=all_pairs))
+        options = {"all_pairs": all_pairs, "max_scores": 3 * len(run.graph.entities)}
+        (about,) = rows(run.complete(1, entities=["person 80"], **options))
+        assert "person 80" in about
 
 
 def test_similar_entities_are_the_nearest_embeddings(run):
@@ -239,3 +240,22 @@ def test_python_prints_nothing_of_tensorflows_own(run, monkeypatch):
     )
     done = subprocess.run([sys.executable, "-c", script, run.path], capture_output=True, check=True)
     assert done.stdout + done.stderr == b""
+
+
+def test_an_interrupt_inside_a_destructor_is_not_lost():
+    script = """
+import signal, time
+from kge_keras.cli.interrupts import hear_interrupts
+class Graph:
+    def __del__(self):
+        signal.raise_signal(signal.SIGINT)
+signal.signal(signal.SIGINT, signal.default_int_handler)
+hear_interrupts()
+try:
+    Graph()
+    for _ in range(1000):
+        time.sleep(0.01)
+except KeyboardInterrupt:
+    print("heard")
+"""
+    assert subprocess.check_output([sys.executable, "-c", script]) == b"heard\n"

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from kge_keras.cli.arguments import parser
+from kge_keras.cli.interrupts import hear_interrupts
 from kge_keras.downloads import require_data
 from kge_keras.errors import UserError
 from kge_keras.recipes import load_recipe
@@ -15,6 +16,7 @@ from kge_keras.recipes import load_recipe
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command. A user's mistake gives one message and the status 2."""
     arguments = parser().parse_args(argv)
+    hear_interrupts()
     try:
         _check_inputs(arguments)
         # Imported only now, so that --help and a mistake in typing answer at once.

@@ -3,9 +3,8 @@
 import math
 import time
 from collections.abc import Callable
-from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import keras
 import numpy as np
@@ -64,7 +63,8 @@ class Trainer:
             )
             self.committee.optimizer.build(self.committee.trainable_weights)
         self.progress = Progress()
-        self._stacks: Any = None
+        self._stacks: tf.data.Iterator | None = None
+        self._graph = tf.function(self._steps, jit_compile=replicas == 1, autograph=False)
 
     @property
     def position(self) -> tuple[int, int]:
@@ -152,10 +152,9 @@ class Trainer:
         copy_weights(self.committee, self.original)
         return self.progress
 
-    @cached_property
-    def _train_stack(self) -> Callable:
-        steps = tf.function(self._steps, jit_compile=self.sampler.replicas == 1, autograph=False)
-        return steps.get_concrete_function(*self._stacks.element_spec)
+    def _train_stack(self, count: tf.Tensor, stack: Stack) -> tf.Tensor:
+        # Calling the graph directly would warn of retracing, once there have been a few trainers.
+        return self._graph.get_concrete_function(count, stack)(count, stack)
 
     def _steps(self, count: tf.Tensor, stack: Stack) -> tf.Tensor:
         run_steps(self.strategy, self.committee.train_step, count, stack)
