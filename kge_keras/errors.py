@@ -13,6 +13,8 @@ class TooLarge(UserError):
     """A training would not fit in memory."""
 
 
-def require_count(k: int) -> None:
+def require_count(k: int, most: float = float("inf")) -> None:
     if k < 1:
         raise UserError(f"k must be at least 1, not {k}.")
+    if k > most:
+        raise UserError(f"k must be at most {most:,}, not {k:,}.")

@@ -1,4 +1,4 @@
-"""Keeps TensorFlow's start-up messages off the terminal."""
+"""Starts TensorFlow, with its start-up messages kept off the terminal."""
 
 import os
 import sys
@@ -7,6 +7,8 @@ from importlib import import_module
 
 def import_tensorflow() -> None:
     """Import it silently, unless the user has imported it or set TF_CPP_MIN_LOG_LEVEL."""
+    # Otherwise it takes nearly all of a GPU's memory, whatever else is running there.
+    os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     if "tensorflow" in sys.modules or "TF_CPP_MIN_LOG_LEVEL" in os.environ:
         return
     os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"

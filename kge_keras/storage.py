@@ -2,9 +2,10 @@
 
 import os
 import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import filelock
 import numpy as np
@@ -57,11 +58,12 @@ def save_text(path: Path, text: str) -> None:
         draft.write_text(text, encoding="utf-8")
 
 
-def save_arrays(path: Path, arrays: Sequence[np.ndarray]) -> None:
+def save_arrays(path: Path, /, *arrays: np.ndarray, **named: Any) -> None:
     with replacing(path) as draft, draft.open("wb") as file:
-        np.savez(file, *arrays)
+        np.savez(file, *arrays, **named)
 
 
-def load_arrays(path: Path) -> list[np.ndarray]:
+def load_arrays(path: Path) -> dict[str, np.ndarray]:
+    """By name, in the order of saving."""
     with reading(path), path.open("rb") as file, np.load(file, allow_pickle=False) as stored:
-        return list(stored.values())
+        return dict(stored)

@@ -7,6 +7,7 @@ from urllib.parse import quote
 import pandas as pd
 
 from kge_keras.errors import UserError
+from kge_keras.outputs import SHEET, require_replaceable, seal
 from kge_keras.slots import TRIPLE
 from kge_keras.storage import replacing
 
@@ -14,9 +15,13 @@ EXCEL_ROWS, EXCEL_COLUMNS, EXCEL_CHARACTERS = 1_048_575, 16_384, 32_767
 
 
 def write_table(table: pd.DataFrame, path: str | Path) -> None:
-    """Write .tsv, .jsonl, .nt (triples only) or .xlsx. An older file stays until the end."""
+    """Write .tsv, .jsonl, .nt (triples only) or .xlsx.
+
+    The only file that this replaces is an earlier result, which stays until the end.
+    """
     path = Path(path).expanduser()
     require_format(path)
+    require_replaceable(path, columns=table.columns)
     with replacing(path) as draft:
         WRITERS[path.suffix.lower()](table, draft)
 
@@ -46,10 +51,10 @@ def _write_excel(table: pd.DataFrame, path: Path) -> None:
         )
     as_text = {"strings_to_formulas": False, "strings_to_urls": False}
     with pd.ExcelWriter(path, "xlsxwriter", engine_kwargs={"options": as_text}) as writer:
-        sheet = writer.book.add_worksheet("facts")
+        sheet = writer.book.add_worksheet(SHEET)
         # Even with those options, text in the shape {=...} would become an array formula.
         sheet.add_write_handler(str, lambda sheet, *cell: sheet.write_string(*cell))
-        table.to_excel(writer, sheet_name="facts", index=False, freeze_panes=(1, 0))
+        table.to_excel(writer, sheet_name=SHEET, index=False, freeze_panes=(1, 0))
         sheet.autofit()
 
 
@@ -65,7 +70,10 @@ def _write_ntriples(table: pd.DataFrame, path: Path) -> None:
     if "relation" not in table or "verdict" in table:
         raise UserError("N-Triples state facts, so only completions can be written as .nt.")
     rows = table[TRIPLE].itertuples(index=False)
-    rdf.serialize((rdf.Triple(*map(node, row)) for row in rows), path, rdf.RdfFormat.N_TRIPLES)
+    text = rdf.serialize(
+        (rdf.Triple(*map(node, row)) for row in rows), None, rdf.RdfFormat.N_TRIPLES
+    )
+    path.write_bytes((text or b"") + seal(text or b""))
 
 
 WRITERS = {

@@ -5,6 +5,7 @@ services:
     command:
       - --model_config_file=/models/models.config
       - --model_config_file_poll_wait_seconds=10
+      - --max_num_load_retries=0
       - --enable_batching=true
       - --batching_parameters_file=/models/batching.config
     # The server has no authentication, so only this machine may reach it.

@@ -1,5 +1,6 @@
 """The `kge-keras` command: arguments and printing only."""
 
+import io
 import os
 import sys
 from argparse import Namespace
@@ -17,6 +18,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run one command. A user's mistake gives one message and the status 2."""
     arguments = parser().parse_args(argv)
     hear_interrupts()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Windows redirects to a code page of few letters
+        sys.stdout.reconfigure(encoding="utf-8")
     try:
         _check_inputs(arguments)
         # Imported only now, so that --help and a mistake in typing answer at once.

@@ -60,7 +60,7 @@ def parser() -> argparse.ArgumentParser:
 
     add = command("score", "Give a probability and a verdict for each triple in a file.", run=True)
     add("file", metavar="FILE", type=_existing)
-    add("--out", metavar="FILE", type=Path, help=OUT)
+    add("--out", metavar="FILE", type=_path, help=OUT)
     _json(add)
 
     add = command("complete", "List the most probable missing facts of the graph.", run=True)
@@ -71,7 +71,7 @@ def parser() -> argparse.ArgumentParser:
     add("--rejected", metavar="FILE", type=_existing, help="triples never to suggest")
     add("--all-pairs", action="store_true", help="try every pair of entities, of any concept")
     add("--max-scores", type=float, default=inf, metavar="N", help="search about N triples")
-    add("--out", metavar="FILE", type=Path, help=f"{OUT}, or to .nt")
+    add("--out", metavar="FILE", type=_path, help=f"{OUT}, or to .nt")
     _json(add)
 
     add = command("similar", "List the entities most like one.", run=True)
@@ -81,7 +81,7 @@ def parser() -> argparse.ArgumentParser:
 
     add = command("embeddings", "Write every entity's vector beside its label.", run=True)
     add("--member", help="this member's vectors (default: all members' side by side)")
-    add("--out", metavar="FILE", type=Path, help=OUT)
+    add("--out", metavar="FILE", type=_path, help=OUT)
 
     add = command("export", "Write a SavedModel as the next version in a folder.", run=True)
     add("--to", metavar="DIR", required=True)
@@ -139,8 +139,12 @@ def _json(add: Any) -> None:
     add("--json", action="store_true", help="print JSON")
 
 
+def _path(text: str) -> Path:
+    return Path(text).expanduser()
+
+
 def _existing(text: str) -> Path:
-    if not (path := Path(text).expanduser()).exists():
+    if not (path := _path(text)).exists():
         raise argparse.ArgumentTypeError(f"{text} does not exist")
     return path
 

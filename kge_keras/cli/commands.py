@@ -7,9 +7,12 @@ from typing import TYPE_CHECKING
 
 import kge_keras
 from kge_keras.cli import printing
+from kge_keras.errors import require_count
 from kge_keras.graph import Graph, describe, load_graph
+from kge_keras.outputs import require_replaceable
 from kge_keras.recipes import Recipe, load_recipe
 from kge_keras.run.folder import RunFolder
+from kge_keras.serving.versions import MAX_K
 from kge_keras.slots import TRIPLE
 from kge_keras.tables import require_format
 
@@ -39,6 +42,8 @@ def train(args: Namespace) -> None:
     if run is None:  # only the chief reports
         return
     print(f"\n{printing.metrics(run.metrics)}\n\n{printing.completions(run.completions)}\n")
+    for note in run.completions.attrs["notes"]:
+        print(note, file=sys.stderr)
     print(f"Run:         {run.path}")
     print(f"Report:      {run.folder.report}")
     print(f"Full list:   {run.folder.completions}")
@@ -69,7 +74,7 @@ def predict(args: Namespace) -> None:
     if not args.json:  # the question would only repeat down the page
         given = [part for part in TRIPLE if getattr(args, part) is not None]
         table = table.drop(columns=given + [f"{part}_name" for part in given], errors="ignore")
-    printing.show(table, args.json)
+    printing.answers(table, args.json)
 
 
 def score(args: Namespace) -> None:
@@ -107,6 +112,7 @@ def embeddings(args: Namespace) -> None:
 
 
 def export(args: Namespace) -> None:
+    require_count(args.k, MAX_K)
     print(_load(args).export(args.to, args.k))
 
 
@@ -125,4 +131,6 @@ def _load(args: Namespace) -> "Run":
     RunFolder(args.run).require_finished()
     if getattr(args, "out", None):
         require_format(args.out)
+        inputs = (getattr(args, name, None) for name in ("file", "rejected"))
+        require_replaceable(args.out, filter(None, inputs))
     return kge_keras.load(args.run, verbose=True)

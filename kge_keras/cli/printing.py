@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 from tabulate import tabulate
 
+from kge_keras.run.margins import figure, meaningful, num_tested
 from kge_keras.tables import write_table, write_tsv
 
 if TYPE_CHECKING:
@@ -18,6 +19,15 @@ SHOWN_COMPLETIONS, SHOWN_RELATIONS = 15, 30
 def show(table: pd.DataFrame, as_json: bool) -> None:
     """Print a short table for reading, or as JSON."""
     print(table.to_json(orient="records", indent=1) if as_json else _aligned(_named(table)))
+
+
+def answers(table: pd.DataFrame, as_json: bool) -> None:
+    """Print the answers to one question. For reading, their common `answerable` goes on top."""
+    if not as_json and "answerable" in table and len(table):
+        chance, table = table["answerable"].iloc[0], table.drop(columns="answerable")
+        if chance < 0.5:
+            print(f"Probably no answer is missing (the chance of one is {chance:.1%}).\n")
+    show(table, as_json)
 
 
 def emit(table: pd.DataFrame, out: Path | None, as_json: bool = False) -> None:
@@ -39,7 +49,14 @@ def description(about: dict[str, Any]) -> str:
         f"Split {'by seed' if about['split_by_seed'] else 'as given'}: {splits}",
         *about["notes"],
     ]
-    for title, rows in (("Relations", about["by_relation"]), ("Leaking pairs", about["leaks"])):
+    tables = {
+        "Relations": about["by_relation"],
+        "Their shape, with the share of facts that are exceptions": [
+            *map(_schema, about["schema"])
+        ],
+        "Leaking pairs": about["leaks"],
+    }
+    for title, rows in tables.items():
         if rows:
             more = f" (the first {SHOWN_RELATIONS}; --json lists all)" * (
                 len(rows) > SHOWN_RELATIONS
@@ -51,23 +68,25 @@ def description(about: dict[str, Any]) -> str:
 
 
 def metrics(found: dict[str, Any]) -> str:
-    lines = []
+    found, lines = meaningful(found), []
     if "test" in found:
-        lines += ["Test facts, heads and tails together", _ranking(found["test"])]
+        title = f"{num_tested(found):,} test facts, heads and tails together"
+        lines += [title, _ranking(found["test"], found.get("margins"))]
         if found["best_epochs"].get("finetuning"):
             lines += ["", "Before fine-tuning", _ranking(found["pretrained"]["test"])]
         elif "finetuning" in found["best_epochs"]:
             lines.append("Fine-tuning did not help on validation, so it was undone.")
-        lines += ["", f"The candidates by concept cover {found['coverage']:.1%} of the test facts."]
+        covered = figure(found, "coverage", ".1%")
+        lines += ["", f"The candidates by concept cover {covered} of the test facts."]
     if verdicts := found.get("classification"):
         lines.append(
             f"Verdicts on test facts and {verdicts['negatives']} false triples: accuracy "
-            f"{verdicts['accuracy']:.3f}, calibration error "
-            f"{verdicts['expected_calibration_error']:.3f}."
+            f"{figure(verdicts, 'accuracy')}, calibration error "
+            f"{figure(verdicts, 'expected_calibration_error')}."
         )
     if listed := found.get("completion"):
         lines.append(
-            f"With the test facts hidden, {listed['precision']:.1%} of the top "
+            f"With the test facts hidden, {figure(listed, 'precision', '.1%')} of the top "
             f"{listed['listed']:,} completions{_searched(listed['share_searched'])} are test facts."
         )
     return "\n".join([*lines, *found["notes"]])
@@ -101,20 +120,35 @@ def _searched(share: float) -> str:
     return f" (from a promising {share:.2%} of the graph)" if share < 1 else ""
 
 
-def _ranking(by_name: dict[str, Any]) -> str:
+def _ranking(by_name: dict[str, Any], margins: dict[str, Any] | None = None) -> str:
     columns = {"mrr": "MRR", "hits@1": "H@1", "hits@3": "H@3", "hits@10": "H@10"}
+    averages = [
+        (name, {setting: own[setting]["average"] for setting in own})
+        for name, own in by_name.items()
+    ]
+    if margins:
+        averages.insert(1, ("  ± (95%)", margins))
     rows = [
         {"": name}
         | {
-            f"{setting * (key == 'mrr')}\n{title}" + " " * (setting == "raw"): own[setting][
-                "average"
-            ][key]
+            f"{setting * (key == 'mrr')}\n{title}" + " " * (setting == "raw"): own[setting][key]
             for setting in ("filtered", "raw")
             for key, title in columns.items()
         }
-        for name, own in by_name.items()
+        for name, own in averages
     ]
     return _aligned(pd.DataFrame(rows))
+
+
+def _schema(about: dict[str, Any]) -> dict[str, str]:
+    def listed(shares: dict[str, float]) -> str:
+        return ", ".join(f"{name} ({n:.1%})" if n else name for name, n in shares.items())
+
+    ends = {
+        f"{end}s": listed({", ".join(about[f"{end}_concepts"]): about[f"{end}_exceptions"]})
+        for end in ("head", "tail")
+    }
+    return {"relation": about["relation"], **ends, "constraints": listed(about["constraints"])}
 
 
 def _named(table: pd.DataFrame) -> pd.DataFrame:

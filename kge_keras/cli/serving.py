@@ -74,6 +74,8 @@ def query(args: Namespace) -> None:
         _say(f"{failed:,} of the rows have no answer; see the error column.")
     if args.file or args.embed:
         printing.emit(table, None, args.json)
+    elif len(given) == 2:
+        printing.answers(table, args.json)
     else:
         printing.show(table, args.json)
 

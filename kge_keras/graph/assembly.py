@@ -95,7 +95,7 @@ def with_held_out(graph: Graph, seed: int, notes: list[str], *, pin_types: bool)
         train=train,
         valid=splits["valid"],
         test=splits["test"],
-        split_by_seed=len(missing) == 2,
+        drawn=tuple(missing),
     )
 
 

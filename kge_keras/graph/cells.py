@@ -1,7 +1,6 @@
 """A grid of text: the form that every format is read into."""
 
 import datetime
-import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -107,7 +106,7 @@ def _trimmed(column: pd.Series) -> pd.Series:
     # An accent typed apart from its letter, as macOS stores it, must not make a second entity.
     accented = ~column.str.isascii()
     if accented.any():
-        column[accented] = [unicodedata.normalize("NFC", cell) for cell in column[accented]]
+        column = column.mask(accented, column[accented].str.normalize("NFC"))
     return column
 
 

@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 
 from kge_keras.graph.graph import Graph
-from kge_keras.slots import TRIPLE
+from kge_keras.graph.schema import Schema
+from kge_keras.slots import HEAD, TAIL, TRIPLE
 
 # Bordes et al. (2013) call a side "many" from an average of 1.5.
 MANY = 1.5
@@ -14,8 +15,9 @@ LEAK_SHARE = 0.5
 
 
 def describe(graph: Graph) -> dict[str, Any]:
-    """Counts, each relation's cardinality, and the reversed facts that leak. Ready for JSON."""
+    """Counts, each relation's shape, and the reversed facts that leak. Ready for JSON."""
     leaks, leaked = _leaks(graph)
+    schema = Schema(graph.facts, graph.concepts, len(graph.entities), len(graph.relations))
     return {
         "name": graph.name,
         "facts": len(graph.facts),
@@ -26,6 +28,7 @@ def describe(graph: Graph) -> dict[str, Any]:
         "negatives": {"valid": len(graph.valid_negatives), "test": len(graph.test_negatives)},
         "concepts": len(graph.concept_labels),
         "by_relation": _by_relation(graph),
+        "schema": [_shape(graph, schema, r) for r in np.argsort(-schema.sizes, kind="stable")],
         "leaks": leaks,
         "leaked_facts": leaked,
         "notes": list(graph.notes),
@@ -55,6 +58,19 @@ def _by_relation(graph: Graph) -> list[dict[str, Any]]:
         }
         for relation, facts, heads, tails in counts.itertuples()
     ]
+
+
+def _shape(graph: Graph, schema: Schema, relation: int) -> dict[str, Any]:
+    def concepts(slot: int) -> list[str]:
+        given = [graph.concept_labels[concept] for concept in schema.concepts(slot)]
+        inferred = (f"like {name}" for name in graph.entities.display(schema.examples(slot)))
+        return [graph.entities.names.get(label, label) for label in given] or [*inferred]
+
+    shape: dict[str, Any] = {"relation": graph.relations.display(relation)}
+    for end, slot in (("head", 2 * relation + HEAD), ("tail", 2 * relation + TAIL)):
+        shape[f"{end}_concepts"] = concepts(slot)
+        shape[f"{end}_exceptions"] = float(schema.strays[slot] / schema.sizes[relation])
+    return shape | {"constraints": schema.constraints(relation)}
 
 
 def _leaks(graph: Graph) -> tuple[list[dict[str, Any]], int]:

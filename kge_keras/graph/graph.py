@@ -10,7 +10,7 @@ import numpy as np
 
 from kge_keras.errors import UserError
 from kge_keras.graph.vocabulary import Vocabulary
-from kge_keras.storage import reading, replacing, save_text
+from kge_keras.storage import load_arrays, reading, save_arrays, save_text
 
 LABELS_FILE, FACTS_FILE = "graph.json", "facts.npz"
 ARRAYS = ("train", "valid", "test", "valid_negatives", "test_negatives", "concepts", "retracted")
@@ -25,7 +25,8 @@ class Graph:
     """Facts as sorted, distinct int32 rows of (head, relation, tail), in disjoint splits.
 
     Labels that occur in `train` have the lowest ids. `concepts` holds rows of (entity id, index
-    into `concept_labels`). `split_by_seed` is true when the user gave no split of their own.
+    into `concept_labels`). `drawn` names the splits that the user did not give, and that were
+    taken from train by seed: the final model learns these too.
     `retracted` facts were in the graph of an earlier run that this one updates.
     `notes` tell the user what was skipped, dropped or assumed in reading.
     """
@@ -41,7 +42,7 @@ class Graph:
     concepts: np.ndarray = field(default_factory=lambda: np.empty((0, 2), np.int32))
     concept_labels: tuple[str, ...] = ()
     retracted: np.ndarray = field(default_factory=no_facts)
-    split_by_seed: bool = False
+    drawn: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
 
     def __repr__(self) -> str:
@@ -54,6 +55,16 @@ class Graph:
     def facts(self) -> np.ndarray:
         """Train, then valid, then test."""
         return np.concatenate([self.train, self.valid, self.test])
+
+    @property
+    def split_by_seed(self) -> bool:
+        """Whether the user gave no split of their own."""
+        return len(self.drawn) == 2
+
+    @cached_property
+    def learned(self) -> np.ndarray:
+        """The facts that the final model learns from: train, then the drawn splits."""
+        return np.concatenate([self.train, *(getattr(self, split) for split in self.drawn)])
 
     @cached_property
     def num_trained_entities(self) -> int:
@@ -76,21 +87,20 @@ class Graph:
         folder = Path(folder)
         text = {
             "name": self.name,
-            "split_by_seed": self.split_by_seed,
+            "drawn": self.drawn,
             "notes": self.notes,
             "concept_labels": self.concept_labels,
             "entity": {"labels": self.entities.labels.tolist(), "names": self.entities.names},
             "relation": {"labels": self.relations.labels.tolist(), "names": self.relations.names},
         }
         save_text(folder / LABELS_FILE, json.dumps(text))
-        with replacing(folder / FACTS_FILE) as draft:
-            np.savez(draft, **{name: getattr(self, name) for name in ARRAYS})
+        save_arrays(folder / FACTS_FILE, **{name: getattr(self, name) for name in ARRAYS})
 
     @classmethod
     def load(cls, folder: str | Path) -> "Graph":
         """Read what `save` wrote."""
-        path = Path(folder) / FACTS_FILE
-        with reading(path), path.open("rb") as file, np.load(file, allow_pickle=False) as stored:
+        stored = load_arrays(path := Path(folder) / FACTS_FILE)
+        with reading(path):
             arrays = {name: stored[name] for name in ARRAYS}
         with reading(path.with_name(LABELS_FILE)) as path:
             text = json.loads(path.read_bytes())
@@ -99,7 +109,8 @@ class Graph:
                 entities=Vocabulary(**text["entity"], kind="entity"),
                 relations=Vocabulary(**text["relation"], kind="relation"),
                 concept_labels=tuple(text["concept_labels"]),
-                split_by_seed=text["split_by_seed"],
+                # Format 1 had "split_by_seed" instead, and folded in both splits or neither.
+                drawn=tuple(text.get("drawn", ("valid", "test") * text.get("split_by_seed", 0))),
                 notes=tuple(text["notes"]),
                 **arrays,
             )

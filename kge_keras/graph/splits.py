@@ -6,6 +6,7 @@ from kge_keras.errors import UserError
 
 HELD_OUT_SHARE = 0.1
 MAX_HELD_OUT = 20_000
+MIN_MEASURED = 30  # a figure from fewer test facts means nothing
 
 
 def fact_keys(facts: np.ndarray, num_entities: int, num_relations: int) -> np.ndarray:

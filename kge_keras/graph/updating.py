@@ -3,11 +3,15 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
-from kge_keras.graph.assembly import TYPE_RELATIONS
-from kge_keras.graph.graph import Graph
-from kge_keras.graph.splits import distinct, held_out_size, hold_out, is_among
+from kge_keras.errors import UserError
+from kge_keras.graph.assembly import TYPE_RELATIONS, with_concepts
+from kge_keras.graph.graph import Graph, no_facts
+from kge_keras.graph.splits import MIN_MEASURED, distinct, held_out_size, hold_out, is_among
 from kge_keras.graph.vocabulary import Vocabulary
+
+MIN_KEPT = 0.5  # of the earlier facts: with fewer, the data is more likely a part or another graph
 
 
 def translate(old: Vocabulary, new: Vocabulary) -> np.ndarray:
@@ -25,24 +29,56 @@ def carried(facts: np.ndarray, old: Graph, new: Graph) -> np.ndarray:
     return moved[(moved >= 0).all(axis=1)]
 
 
-def succeeding(new: Graph, old: Graph, old_trained: np.ndarray, seed: int) -> Graph:
-    """The new graph, split so that nothing is measured on a fact that the old model learned from.
-
-    Facts that are gone become `retracted`.
-    """
-    sizes = len(new.entities), len(new.relations)
-    trained = carried(np.concatenate([old_trained, old.retracted]), old, new)
-    validated = carried(old.valid, old, new)
-    given = carried(np.concatenate([old.facts, old.retracted]), old, new)
-    retracted = distinct(given[~is_among(given, new.facts, *sizes)], *sizes)
-    if new.split_by_seed:
-        facts = distinct(new.facts, *sizes)
-        # As ever, the facts that give concepts stay in train.
-        gives_concepts = np.isin(facts[:, 1], new.relations.ids(TYPE_RELATIONS))
-        is_old = is_among(facts, np.concatenate([trained, validated]), *sizes)
-        train, valid, test = hold_out(
-            facts, 2, seed, is_old | gives_concepts, held_out_size((~is_old).sum())
+def following(new: Graph, old: Graph) -> Graph:
+    """The new graph, with what the old one was given and it was not: display names, concepts and
+    false triples. Facts that are gone become `retracted`."""
+    sizes, kept = (len(new.entities), len(new.relations)), num_shared(new, old)
+    if kept < MIN_KEPT * len(old.facts):
+        raise UserError(
+            f"The data holds only {kept:,} of the earlier run's {len(old.facts):,} facts, so the "
+            "rest would be retracted as false. Give the whole graph, or train without --from."
         )
+
+    def still_false(*triples: np.ndarray) -> np.ndarray:
+        moved = carried(np.concatenate(triples), old, new)
+        return distinct(moved[~is_among(moved, new.facts, *sizes)], *sizes)
+
+    negatives: dict = {
+        name: still_false(getattr(old, name))
+        for name in ("valid_negatives", "test_negatives")
+        if not len(getattr(new, name))
+    }
+    note = (
+        f"Since the earlier run, {len(new.facts) - kept:,} facts were added and "
+        f"{len(old.facts) - kept:,} retracted."
+    )
+    return replace(
+        _with_concepts_of(old, new),
+        entities=_with_names_of(old.entities, new.entities),
+        relations=_with_names_of(old.relations, new.relations),
+        retracted=still_false(old.facts, old.retracted),
+        notes=(*new.notes, note),
+        **negatives,
+    )
+
+
+def share_changed(new: Graph, old: Graph) -> float:
+    """The facts added or retracted, as a share of the old graph's."""
+    return (len(new.facts) + len(old.facts) - 2 * num_shared(new, old)) / len(old.facts)
+
+
+def succeeding(new: Graph, old: Graph, seed: int) -> Graph:
+    """The new graph, split so that nothing is measured on a fact that the old model learned."""
+    sizes = len(new.entities), len(new.relations)
+    trained = carried(np.concatenate([old.learned, old.retracted]), old, new)
+    validated = carried(old.valid, old, new)
+    if new.split_by_seed:
+        # The added facts are too unlike the whole to fit anything on, so they only measure.
+        facts, valid = distinct(new.facts, *sizes), no_facts()
+        is_old = is_among(facts, np.concatenate([trained, validated]), *sizes)
+        size = held_out_size((~is_old).sum())
+        pinned = is_old | _gives_concepts(facts, new)
+        train, test = hold_out(facts, 1, seed, pinned, size * (size >= MIN_MEASURED))
         notes = [note for note in new.notes if "held out" not in note and "fewer than" not in note]
     else:
         held = np.concatenate([new.valid, new.test])
@@ -51,16 +87,42 @@ def succeeding(new: Graph, old: Graph, old_trained: np.ndarray, seed: int) -> Gr
         train = np.concatenate([new.train, held[was_trained]])
         valid, test = held[~was_trained & validates], held[~was_trained & ~validates]
         notes = list(new.notes)
-    kept = is_among(new.facts, carried(old.facts, old, new), *sizes).sum()
-    notes.append(
-        f"Since the earlier run, {len(new.facts) - kept:,} facts were added and "
-        f"{len(old.facts) - kept:,} retracted. Only facts that it never learned from are held "
-        f"out: {len(valid):,} for valid and {len(test):,} for test."
-    )
-    split = replace(
-        new, train=train, valid=valid, test=test, retracted=retracted, notes=tuple(notes)
-    )
+    notes.append("Only facts that the earlier run never learned from are held out.")
+    split = replace(new, train=train, valid=valid, test=test, notes=tuple(notes))
     return _trained_entities_first(split)
+
+
+def num_shared(new: Graph, old: Graph) -> int:
+    """How many facts are in both, by their labels."""
+    sizes = len(new.entities), len(new.relations)
+    return int(is_among(new.facts, carried(old.facts, old, new), *sizes).sum())
+
+
+def _gives_concepts(facts: np.ndarray, graph: Graph) -> np.ndarray:
+    return np.isin(facts[:, 1], graph.relations.ids(TYPE_RELATIONS))
+
+
+def _with_names_of(old: Vocabulary, new: Vocabulary) -> Vocabulary:
+    labels = set(new.labels)
+    kept = {label: name for label, name in old.names.items() if label in labels}
+    return Vocabulary(new.labels, kept | new.names, new.kind)
+
+
+def _with_concepts_of(old: Graph, new: Graph) -> Graph:
+    """An entity keeps the concepts that a file gave it, unless a file gives it others now."""
+
+    def rows(graph: Graph) -> tuple[pd.DataFrame, np.ndarray]:
+        """Each entity and concept, and whether no rdf:type fact states it."""
+        labels, (entities, concepts) = graph.entities.labels, graph.concepts.T
+        own = [labels[entities], np.array(graph.concept_labels, object)[concepts]]
+        stated = labels[graph.facts[_gives_concepts(graph.facts, graph)][:, ::2]]
+        table = pd.DataFrame({"entity": own[0], "concept": own[1]})
+        return table, ~pd.MultiIndex.from_arrays(own).isin(map(tuple, stated))
+
+    (before, was_given), (now, is_given) = rows(old), rows(new)
+    remains = before["entity"].isin(new.entities.labels)
+    kept = before[was_given & remains & ~before["entity"].isin(now["entity"][is_given])]
+    return with_concepts(new, pd.concat([now, kept]), []) if len(kept) else new
 
 
 def _trained_entities_first(graph: Graph) -> Graph:

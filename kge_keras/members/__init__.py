@@ -2,6 +2,7 @@
 
 from kge_keras.members.base import SCORERS, Embedding, Member, scorer_class
 from kge_keras.members.bilinear import RESCAL, Bilinear, ComplEx, DistMult, HolE
+from kge_keras.members.constraints import Constraints
 from kge_keras.members.distance import Distance, RotatE, TransD, TransE, TransH, TransR
 from kge_keras.members.fact_index import FactIndex
 from kge_keras.members.structure import Structure
@@ -11,6 +12,7 @@ __all__ = [
     "SCORERS",
     "Bilinear",
     "ComplEx",
+    "Constraints",
     "DistMult",
     "Distance",
     "Embedding",

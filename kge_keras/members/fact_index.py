@@ -9,7 +9,7 @@ from scipy import sparse
 
 from kge_keras.graph.splits import distinct
 from kge_keras.members.base import read
-from kge_keras.slots import questions
+from kge_keras.slots import TAIL, questions
 
 
 class Table(keras.layers.Layer):
@@ -22,6 +22,10 @@ class Table(keras.layers.Layer):
         if row_shape is not None:
             self.rows = self.add_weight((size, *row_shape), "zeros", trainable=False, name="rows")
         self.built = True
+
+    def load_own_variables(self, store: Any) -> None:
+        if self.size:  # a model of format 1 lacks some tables
+            super().load_own_variables(store)
 
     def fill(self, keys: np.ndarray, rows: np.ndarray) -> None:
         order = np.argsort(keys, kind="stable")
@@ -59,6 +63,13 @@ class SparseMatrix(Table):
     def store(self, matrix: sparse.coo_array) -> None:
         self.fill(matrix.row.astype(np.int64) * self.width + matrix.col, matrix.data)
 
+    def at(self, rows: tf.Tensor, columns: tf.Tensor) -> tf.Tensor:
+        """The entries at these places, which broadcast together."""
+        keys = tf.cast(rows, tf.int64) * self.width + columns
+        which, places = self.find(tf.reshape(keys, [-1]), 1)
+        values = tf.scatter_nd(which[:, None], tf.gather(read(self.rows), places), [tf.size(keys)])
+        return tf.reshape(values, tf.shape(keys))
+
     def dense_rows(self, ids: tf.Tensor) -> tf.Tensor:
         rows, places = self.find(tf.cast(ids, tf.int64) * self.width, self.width)
         columns = tf.cast(tf.gather(read(self.keys), places) % self.width, tf.int32)
@@ -82,6 +93,10 @@ class FactIndex(Table):
         index = cls(len(facts), num_entities, num_relations)
         index.keys.assign(np.sort(index._key(*questions(facts).T)))
         return index
+
+    def triples(self) -> np.ndarray:
+        """The facts, as rows of (head, relation, tail)."""
+        return facts_of_keys(self.keys.numpy(), self.num_entities, self.num_slots // 2)
 
     def answers(
         self, anchors: tf.Tensor, slots: tf.Tensor, most: tf.Tensor | None = None
@@ -116,3 +131,10 @@ class FactIndex(Table):
     def _key(self, anchors: Any, slots: Any = 0, answers: Any = 0) -> tf.Tensor:
         anchors, slots, answers = (tf.cast(part, tf.int64) for part in (anchors, slots, answers))
         return (anchors * self.num_slots + slots) * self.num_entities + answers
+
+
+def facts_of_keys(keys: np.ndarray, num_entities: int, num_relations: int) -> np.ndarray:
+    """The facts that the keys of a `FactIndex` stand for."""
+    shape = num_entities, num_relations, 2, num_entities
+    heads, relations, sides, tails = np.unravel_index(keys, shape)
+    return np.stack([heads, relations, tails], axis=1, dtype=np.int32)[sides == TAIL]

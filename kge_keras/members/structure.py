@@ -7,10 +7,12 @@ import numpy as np
 import pandas as pd
 import tensorflow as tf
 
+from kge_keras.graph.schema import Schema
 from kge_keras.graph.splits import distinct
-from kge_keras.graph.traits import affinities, traits
+from kge_keras.graph.traits import affinities
 from kge_keras.members import rules
 from kge_keras.members.base import Member, read
+from kge_keras.members.constraints import VIOLATIONS, Constraints
 from kge_keras.members.fact_index import FactIndex, SparseMatrix, Table
 
 # What is known of a candidate, and how much each feature counts before fitting.
@@ -27,7 +29,9 @@ PAIR_FEATURES = {
     "path_rule": 0.5,  # the same for a path of two or three facts
     "path_total": 0.0,  # the confidences summed over all such paths
 }
-FEATURES = SLOT_FEATURES | PAIR_FEATURES
+FEATURES = SLOT_FEATURES | PAIR_FEATURES | dict.fromkeys(VIOLATIONS, 0.5)
+# Those that do not depend on the question's own entity.
+BY_SLOT = [list(FEATURES).index(name) for name in (*SLOT_FEATURES, *VIOLATIONS[:2])]
 IDS = tf.TensorSpec([None], tf.int32)
 
 
@@ -43,13 +47,14 @@ class Structure(Member):
     ) -> None:
         super().__init__(num_entities, num_relations, **kwargs)
         self.sizes = [int(size) for size in sizes]
-        num_facts, num_traits, num_held, num_fillers, num_affinities, num_rules = self.sizes
+        num_facts, num_traits, num_held, num_fillers, num_affinities, num_rules = self.sizes[:6]
+        self.constraints = Constraints(num_entities, num_relations, *self.sizes[6:])
         self.facts = FactIndex(num_facts, num_entities, num_relations)
         self.fillers = SparseMatrix(num_fillers, num_entities)  # [slots, entities]: how often
         self.affinities = SparseMatrix(num_affinities, num_traits)  # [slots, traits]
         # Each trait that is held, and its bearer. Then each entity's numbers of traits and facts.
         self.held, self.bearers = (
-            self.add_weight((num_held,), "zeros", "int32", trainable=False, name=name)
+            self.add_weight((num_held,), "zeros", "int64", trainable=False, name=name)
             for name in ("held", "bearers")
         )
         self.totals = self.add_weight((2, num_entities), "zeros", trainable=False, name="totals")
@@ -81,10 +86,12 @@ class Structure(Member):
         facts = distinct(np.asarray(facts), num_entities, num_relations)
         index = FactIndex.of(facts, num_entities, num_relations)
         mined = rules.mine(facts, index, max_hops, seed) if mined is None else mined
-        counts = traits(facts, concepts, num_entities, num_relations)
+        schema = Schema(facts, concepts, num_entities, num_relations)
+        counts, constraints = schema.traits, Constraints.of(schema)
         shares, fillers = affinities(counts, num_relations), counts[:, : 2 * num_relations].T
         sizes = len(facts), counts.shape[1], counts.nnz, fillers.nnz, shares.nnz, len(mined)
-        self = cls(num_entities, num_relations, sizes)
+        self = cls(num_entities, num_relations, [*sizes, *constraints.sizes])
+        self.constraints.set_weights(constraints.get_weights())
         self.facts.keys.assign(index.keys)
         self.fillers.store(fillers.tocoo())
         self.affinities.store(shares)
@@ -93,6 +100,13 @@ class Structure(Member):
         self.totals.assign(np.stack([np.diff(counts.indptr), fillers.sum(axis=0)]))
         self.rules.fill(mined["slot"].to_numpy(), mined.drop(columns="slot").to_numpy(np.float32))
         return self
+
+    def load_own_variables(self, store: Any) -> None:
+        stored = {key: store[key][...] for key in store.keys()}  # noqa: SIM118
+        # In format 1 the violations had no weights. At 0, such a model answers as it did.
+        weights = stored[last := max(stored)]
+        stored[last] = np.pad(weights, ((0, 0), (0, len(FEATURES) - weights.shape[1])))
+        super().load_own_variables(stored)
 
     def rule_table(self) -> pd.DataFrame:
         """The rules, as `rules.mine` gives them."""
@@ -104,7 +118,7 @@ class Structure(Member):
         shape, flat_slots = tf.shape(anchors), tf.repeat(slots, tf.shape(anchors)[1])
         asked = tf.unique(slots).y
         weights = tf.gather(read(self.feature_weights), asked)
-        own = tf.unstack(weights[:, : len(SLOT_FEATURES), None], axis=1)
+        own = [weights[:, column, None] for column in BY_SLOT]
         by_slot = sum(w * feature for w, feature in zip(own, self._by_slot(asked), strict=True))
         anchors, slots, repeats = self._distinct(tf.reshape(anchors, [-1]), flat_slots)
         places = tf.unique(slots).idx
@@ -125,8 +139,9 @@ class Structure(Member):
         """For flat questions and candidates [questions, n]: [questions, features, n]."""
         asked, which = tf.unique(slots)
         wanted = self._pair_key(which[:, None], candidates)
-        by_slot = [tf.gather(tf.reshape(own, [-1]), wanted) for own in self._by_slot(asked)]
-        by_slot = tf.pad(tf.stack(by_slot, 1), [[0, 0], [0, len(PAIR_FEATURES)], [0, 0]])
+        by_slot = [tf.zeros_like(wanted, tf.float32)] * len(FEATURES)
+        for column, own in zip(BY_SLOT, self._by_slot(asked), strict=True):
+            by_slot[column] = tf.gather(tf.reshape(own, [-1]), wanted)
         anchors, slots, repeats = self._distinct(anchors, slots)
         keys, values = self._by_pair(anchors, slots)
         wanted = self._pair_key(repeats[:, None], candidates)
@@ -134,7 +149,7 @@ class Structure(Member):
         places = tf.unique(tf.concat([keys, tf.reshape(wanted, [-1])], 0)).idx[tf.size(keys) :]
         places = tf.reshape(tf.minimum(places, tf.size(keys)), tf.shape(wanted))
         by_pair = tf.gather(tf.pad(values, [[0, 1], [0, 0]]), places)
-        return by_slot + tf.linalg.matrix_transpose(by_pair)
+        return tf.stack(by_slot, 1) + tf.linalg.matrix_transpose(by_pair)
 
     def apply_rules(
         self, anchors: tf.Tensor, slots: tf.Tensor, min_confidence: float = 0.0
@@ -161,7 +176,9 @@ class Structure(Member):
         concept = tf.math.log(1e-3 + tf.transpose(total) / tf.maximum(num_traits - fills, 1))
         # An entity with no facts counts as having one: it must not stand out for being held out.
         degree = tf.broadcast_to(tf.math.log(tf.maximum(degree, 1)), tf.shape(count))
-        return [fills, tf.math.log1p(count), concept, degree]
+        second_value = self.constraints.rates(tf.bitwise.bitwise_xor(slots, 1))[0]
+        violations = [self.constraints.wrong_concepts(slots), fills * second_value[:, None]]
+        return [fills, tf.math.log1p(count), concept, degree, *violations]
 
     @tf.function(input_signature=[IDS, IDS], autograph=False)
     def _by_pair(self, anchors: tf.Tensor, slots: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
@@ -173,9 +190,11 @@ class Structure(Member):
             self._pair_key(tf.range(tf.size(anchors)), anchors),
             self._pair_key(rows, linked),
             self._pair_key(asked, paths[:, -1]),
+            self._pair_key(*self.constraints.closing.answers(anchors, slots)),
         ]
         keys, places = tf.unique(tf.concat(parts, 0))
-        at_self, at_link, at_path = tf.split(places, [tf.size(part) for part in parts], num=3)
+        sizes = [tf.size(part) for part in parts]
+        at_self, at_link, at_path, at_cycle = tf.split(places, sizes, num=len(parts))
 
         def total(values: tf.Tensor, at: tf.Tensor) -> tf.Tensor:
             return tf.math.unsorted_segment_sum(tf.cast(values, tf.float32), at, tf.size(keys))
@@ -190,16 +209,28 @@ class Structure(Member):
         count, at_known = tf.cast(count, tf.float32), at_link[is_known]
         by_path = tf.where(is_link, 0.0, confidence)
         nothing = tf.zeros_like(keys, tf.float32)
+        own_fill, itself = total(count == 1, at_known), total(tf.ones_like(at_self), at_self)
+        opposite = tf.bitwise.bitwise_xor(slots, 1)
+        is_reversed = total(link_slots == tf.gather(opposite, rows), at_link) * (1 - itself)
+        # Asked from the other end, the candidate is the one that would get a second value.
+        second_value, reverse, loop, cycle = self.constraints.rates(
+            tf.gather(opposite, keys // self.num_entities)
+        )
         values = [
-            -total(count == 1, at_known),
+            -own_fill,
             total(tf.math.log(count) - tf.math.log1p(count), at_known),
             nothing,
             nothing,
-            total(tf.ones_like(at_self), at_self),
+            itself,
             tf.sign(total(~is_known, at_link)),
             best(confidence - by_path),
             best(by_path),
             tf.math.log1p(total(by_path, at_path) / rules.MIN_CONFIDENCE),
+            nothing,
+            -own_fill * second_value,
+            is_reversed * reverse,
+            itself * loop,
+            total(tf.ones_like(at_cycle), at_cycle) * cycle,
         ]
         return keys, tf.stack(values, 1)
 

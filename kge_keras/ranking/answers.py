@@ -1,5 +1,6 @@
 """Turns the committee's scores into probabilities. Python and the export both answer from here."""
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import NamedTuple
 
@@ -7,18 +8,20 @@ import numpy as np
 import tensorflow as tf
 
 from kge_keras.committee import Committee
+from kge_keras.graph.schema import Schema
 from kge_keras.losses import IGNORED, log_sigmoid
-from kge_keras.members import Embedding, FactIndex
+from kge_keras.members import Constraints, Embedding, FactIndex, Structure
 from kge_keras.members.base import read
 from kge_keras.ranking.evaluation import other_answers, ranks_of
 from kge_keras.ranking.rows import hide, top_k
-from kge_keras.ranking.scan import Block, Scan
+from kge_keras.ranking.scan import Block, Scan, scan_in_graph
 from kge_keras.ranking.tracing import compiled
 from kge_keras.slots import HEAD, TAIL
 
 NATS = 5.0  # log-probabilities are divided by this, to be of the size of the other features
 MAX_GAP = 15.0
 MAX_RAISE = 1.5  # the most that a review adds to the log-odds, which keeps the search exact
+KNOTS = np.array([-40, -6, -3, -1.5, -0.5, 0.5, 1.5, 4, 40], np.float32)
 AGREES_FROM = 0.1  # a member agrees with a triple that it ranks in its top ten
 
 
@@ -32,6 +35,12 @@ class Calibration(NamedTuple):
     review: np.ndarray  # [slots, features]: corrects that, from the triple's other question
     ceiling: np.ndarray  # []: the chance that even a sure fact is among the held-out ones
     relation: np.ndarray  # [features]
+    # What each of the schema's violations takes from the log-odds.
+    verdict_schema: np.ndarray  # [relations, violations]
+    review_schema: np.ndarray  # [slots, violations]
+    relation_schema: np.ndarray  # [violations]
+    curve: np.ndarray  # [knots]: what a completion's log-odds become at each of KNOTS
+    answerable: np.ndarray  # [slots, features]: whether a question lacks an answer at all
 
 
 class Answerer:
@@ -40,31 +49,56 @@ class Answerer:
     Args:
         committee: The model.
         known: The facts that are not news.
+        constraints: The schema of those facts.
         calibration: The coefficients.
         num_candidates: Only the ids below this share in a question's probability.
         trained: The facts that the model learned from, if fewer than `known`. Verdicts and
             completions are computed from these, as they were when the coefficients were fitted.
+        retracted: The triples that are known to be false.
     """
 
     def __init__(
         self,
         committee: Committee,
         known: FactIndex,
+        constraints: Constraints,
         calibration: Calibration,
         num_candidates: int | None = None,
         trained: FactIndex | None = None,
+        retracted: FactIndex | None = None,
     ) -> None:
         self.committee, self.known, self.calibration = committee, known, calibration
         self.num_candidates, self.trained = num_candidates, trained or known
+        self.constraints, self.retracted = constraints, retracted
 
     def top(self, block: Block, k: tf.Tensor, include_known: bool = False) -> list[tf.Tensor]:
-        """The best k ids, with −1 past the last candidate, and their shares of the question."""
-        scores = block.committee
-        if not include_known:
-            scores = hide(scores, self.known.pairs(block.anchors, block.slots))
+        """The best k ids, with −1 past the last candidate, their probabilities, and the chance
+        [questions, 1] that there is an answer to find, which those of all candidates sum to."""
+        scores = self.candidates_only(block, block.committee, include_known)
         ids, best = top_k(scores, k)
         shares = self._sharpness(block)[:, None] * best - self._log_total(block, scores)[:, None]
-        return [ids, tf.where(ids < 0, 0.0, tf.minimum(tf.exp(shares), 1))]
+        features = self.question_features(block.anchors, block.slots)
+        coefficients = tf.gather(self.calibration.answerable, block.slots)
+        answerable = tf.sigmoid(tf.reduce_sum(coefficients * features, 1))
+        if include_known:
+            answerable = tf.where(self.known.count(block.anchors, block.slots) > 0, 1.0, answerable)
+        return _shared_out(ids, shares, answerable)
+
+    def candidates_only(self, block: Block, scores: tf.Tensor, include_known: bool) -> tf.Tensor:
+        for index in (self.retracted, None if include_known else self.known):
+            if index is not None:
+                scores = hide(scores, index.pairs(block.anchors, block.slots))
+        return scores
+
+    def question_features(self, anchors: tf.Tensor, slots: tf.Tensor) -> tf.Tensor:
+        """A constant, the numbers of known answers and of the anchor's facts, and violations."""
+        count = tf.cast(self.known.count(anchors, slots), tf.float32)
+        degree = tf.math.log1p(tf.cast(self.known.degree(anchors), tf.float32)) - 2
+        own = tf.stack([tf.ones_like(count), tf.sign(count), tf.math.log1p(count), degree], 1)
+        return tf.concat([own, self.constraints.of_questions(anchors, slots, count > 0)], 1)
+
+    def violations(self, triples: tf.Tensor) -> tf.Tensor:
+        return self.constraints.of_triples(self.known, triples)
 
     def evidence(self, block: Block, answers: tf.Tensor) -> list[tf.Tensor]:
         """What one question says of a triple: features, and each member's reciprocal rank."""
@@ -92,10 +126,13 @@ class Answerer:
         self, triples: tf.Tensor, features: tf.Tensor, votes: tf.Tensor
     ) -> dict[str, tf.Tensor]:
         """Verdicts, from the `evidence` of the triples' tail questions and then head questions."""
-        heads, relations, tails = tf.unstack(triples, 3, axis=1)
-        coefficients = tf.gather(self.calibration.verdict, relations)
-        probability = tf.sigmoid(tf.reduce_sum(coefficients * both_sides(features, votes), 1))
-        is_known = self.known.contains(heads, 2 * relations, tails)
+        relations, fit = triples[:, 1], self.calibration
+        logits = tf.reduce_sum(tf.gather(fit.verdict, relations) * both_sides(features, votes), 1)
+        logits += tf.reduce_sum(
+            tf.gather(fit.verdict_schema, relations) * self.violations(triples), 1
+        )
+        is_known = _among(self.known, triples)
+        probability = tf.where(_among(self.retracted, triples), 0.0, tf.sigmoid(logits))
         probability = tf.where(is_known, 1.0, probability)
         votes = tf.maximum(*tf.split(votes, 2))
         return {
@@ -106,24 +143,46 @@ class Answerer:
             "votes": votes,
         }
 
+    def judge_in_graph(self, triples: tf.Tensor) -> dict[str, tf.Tensor]:
+        """`judge` with its own scan, for a graph that must run without Python."""
+        heads, relations, tails = tf.unstack(triples, 3, axis=1)
+        evidence = scan_in_graph(
+            self.committee,
+            self.evidence,
+            [tf.float32, tf.float32],
+            tf.concat([heads, tails], 0),
+            tf.concat([2 * relations + TAIL, 2 * relations + HEAD], 0),
+            tf.concat([tails, heads], 0),
+        )
+        return self.judge(triples, *evidence)
+
     def prospects(
-        self, block: Block, k: tf.Tensor, allowed: tf.Tensor | None = None
+        self,
+        block: Block,
+        k: tf.Tensor,
+        allowed: tf.Tensor | None = None,
+        held_out: tf.Tensor | None = None,
     ) -> list[tf.Tensor]:
         """The best k untrained ids among those `allowed`, their log-shares, and features of the
-        question that tell whether it lacks an answer at all."""
-        pairs = self.trained.pairs(block.anchors, block.slots)
+        question that tell whether it lacks an answer at all.
+
+        An answer that is `held_out`, where −1 is none, counts as untrained.
+        """
+        held_out = -tf.ones_like(block.anchors) if held_out is None else held_out
+        pairs = other_answers(self.trained, block, held_out)
         scores = hide(block.committee, pairs)
         total = self._log_total(block, scores)
         if allowed is not None:
             scores = tf.where(allowed, scores, IGNORED)
         ids, best = top_k(scores[:, : self.num_candidates], k)
         shares = tf.where(ids < 0, 0.0, self._sharpness(block)[:, None] * best - total[:, None])
-        degree = tf.math.log1p(tf.cast(self.trained.degree(block.anchors), tf.float32))
+        degree = self.trained.degree(block.anchors) - tf.cast(held_out >= 0, tf.int32)
+        degree = tf.math.log1p(tf.cast(degree, tf.float32))
         features = [tf.ones_like(total), degree - 3, *self._beside_known(block, pairs, total)]
         return [ids, shares, tf.stack(features, 1)]
 
     def relation_features(self, head: tf.Tensor, tail: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        """For one pair: features [relations, ·], and which relations are known to link it."""
+        """For one pair: features [relations, ·], which end in the violations, and its triples."""
         relations = tf.range(self.committee.num_relations)
         heads, tails = tf.fill(relations.shape, head), tf.fill(relations.shape, tail)
         triples = tf.stack([heads, relations, tails], 1)
@@ -131,22 +190,30 @@ class Answerer:
         for side, ends in ((TAIL, heads), (HEAD, tails)):
             count = tf.cast(self.trained.count(ends, 2 * relations + side), tf.float32)
             features += [tf.sign(count), tf.math.log1p(count)]
-        return tf.stack(features, 1), self.known.contains(heads, 2 * relations, tails)
+        return tf.concat([tf.stack(features, 1), self.violations(triples)], 1), triples
 
     def top_relations(
-        self, heads: tf.Tensor, tails: tf.Tensor, k: int, include_known: bool = False
+        self,
+        heads: tf.Tensor,
+        tails: tf.Tensor,
+        k: int,
+        judge: Callable,
+        include_known: bool = False,
     ) -> list[tf.Tensor]:
-        """Like `top`, for the relation that links each pair."""
+        """Like `top`, for the relation that links each pair. The chance that there is one to find
+        is the probability that `judge`, such as `judge_in_graph`, gives the best."""
+        coefficients = tf.concat([self.calibration.relation, self.calibration.relation_schema], 0)
 
         def scores_of(pair: list[tf.Tensor]) -> tf.Tensor:
-            features, is_known = self.relation_features(*pair)
-            scores = tf.linalg.matvec(features, self.calibration.relation)
-            return scores if include_known else tf.where(is_known, IGNORED, scores)
+            features, triples = self.relation_features(*pair)
+            is_out = _among(self.retracted, triples)
+            is_out |= _among(None if include_known else self.known, triples)
+            return tf.where(is_out, IGNORED, tf.linalg.matvec(features, coefficients))
 
         scores = tf.map_fn(scores_of, [heads, tails], fn_output_signature=tf.float32)
         ids, best = top_k(scores, k)
-        shares = tf.exp(best - tf.reduce_logsumexp(scores, 1, keepdims=True))
-        return [ids, tf.where(ids < 0, 0.0, shares)]
+        answerable = judge(tf.stack([heads, tf.maximum(ids[:, 0], 0), tails], 1))["probability"]
+        return _shared_out(ids, best - tf.reduce_logsumexp(scores, 1, keepdims=True), answerable)
 
     def embed(self, ids: tf.Tensor) -> tf.Tensor:
         """The members' rows side by side, each scaled so that every member counts alike."""
@@ -171,6 +238,24 @@ class Answerer:
         usual = tf.math.unsorted_segment_mean(tf.gather_nd(block.committee, pairs), rows, size)
         gap = tf.clip_by_value(score - self._sharpness(block) * usual, -MAX_GAP, MAX_GAP)
         return [tf.sign(count), tf.math.log1p(count), tf.sign(count) * gap / NATS]
+
+
+def constraints_of(committee: Committee, facts: np.ndarray, concepts: np.ndarray) -> Constraints:
+    """The schema of `facts`, which hold those of the committee's structure member, if any."""
+    for member in committee.members:
+        if isinstance(member, Structure) and member.facts.size == 2 * len(facts):
+            return member.constraints
+    return Constraints.of(Schema(facts, concepts, committee.num_entities, committee.num_relations))
+
+
+def _among(index: FactIndex | None, triples: tf.Tensor) -> tf.Tensor:
+    heads, relations, tails = tf.unstack(triples, 3, axis=1)
+    return heads < 0 if index is None else index.contains(heads, 2 * relations, tails)
+
+
+def _shared_out(ids: tf.Tensor, log_shares: tf.Tensor, answerable: tf.Tensor) -> list[tf.Tensor]:
+    answerable = tf.where(ids[:, :1] < 0, 0.0, answerable[:, None])
+    return [ids, tf.where(ids < 0, 0.0, answerable * tf.minimum(tf.exp(log_shares), 1)), answerable]
 
 
 @compiled

@@ -9,13 +9,16 @@ from scipy.special import expit, logit
 from tqdm import tqdm
 
 from kge_keras.members import FactIndex, Structure
-from kge_keras.ranking.answers import MAX_RAISE, Answerer, missing_logits, reviewed_logits
+from kge_keras.ranking.answers import KNOTS, MAX_RAISE, Answerer, missing_logits, reviewed_logits
 from kge_keras.ranking.scan import Block, Scan
 from kge_keras.slots import TRIPLE, triples, turned
 
 FIRST_WIDTH, GROWTH = 32, 8  # prospects taken from a question, and how that grows if need be
 MAX_PROSPECTS = 2**23  # held at once
 REVIEWS_AT_ONCE = 2048
+# Where scores are flat, nearly every triple is in the running. So reviews are limited, for each
+# question asked and for each row wanted.
+REVIEWS_PER_QUESTION, REVIEWS_PER_ROW = 2, 50
 MAX_SIFTED, SIFTED_AT_ONCE, MIN_PROMISE = 500_000, 8192, 0.2
 
 
@@ -27,13 +30,13 @@ def most_probable(
     bar: tqdm,
     min_probability: float = 0.0,
     entities: np.ndarray | None = None,
-    max_reviews: float = np.inf,
 ) -> pd.DataFrame:
-    """The exact top k unknown answers, as columns head, relation, tail (ids) and probability.
+    """The top k unknown answers, as columns head, relation, tail (ids) and probability.
 
     Each question proposes its best answers. From the most promising down, these are reviewed by
     their other question, until no review could lift the rest into the list. A triple that two
-    questions propose gets the higher of its two probabilities.
+    questions propose gets the higher of its two probabilities. The list is exact unless the
+    reviews run out first, which `attrs["exact"]` tells.
 
     Args:
         answerer: The model, and the facts never to return.
@@ -43,7 +46,6 @@ def most_probable(
         bar: Counts questions.
         min_probability: Leave out triples below this.
         entities: Keep the triples that name one of these ids.
-        max_reviews: Stop after about so many, though the list may then not be exact.
     """
     num_entities = answerer.committee.num_entities
     chosen = None if entities is None else tf.constant(np.isin(np.arange(num_entities), entities))
@@ -56,50 +58,57 @@ def most_probable(
         )
         return [ids, tf.where(ids < 0, -np.inf, logits)]
 
-    ceiling = float(answerer.calibration.ceiling)
-    scan, best = (
-        Scan(answerer.committee, reduce),
-        _Best(k, logit(min(1, min_probability / ceiling))),
-    )
+    ceiling, curve = float(answerer.calibration.ceiling), answerer.calibration.curve
+    least = np.interp(logit(min(1, min_probability / ceiling)), curve, KNOTS, -np.inf, np.inf)
+    scan, best = Scan(answerer.committee, reduce), _Best(k, float(least))
 
-    def search(asked: np.ndarray, width: int) -> None:
-        nonlocal max_reviews
-        ids, logits = scan(np.insert(asked, 2, width, axis=1), bar)
+    def search(asked: np.ndarray, done: int, width: int) -> bool:
+        """Review each question's prospects from number `done` to `width`, and then any more."""
+        ids, logits = (part[:, done:] for part in scan(np.insert(asked, 2, width, axis=1), bar))
         order = np.argsort(-logits, axis=None, kind="stable")
+        allowance = REVIEWS_PER_QUESTION * len(asked) + REVIEWS_PER_ROW * k
         for start in range(0, len(order), REVIEWS_AT_ONCE):
-            places = order[start : start + REVIEWS_AT_ONCE]
-            places = places[logits.flat[places] + MAX_RAISE > best.floor]
-            if not len(places) or max_reviews <= 0:
+            rows, columns = np.divmod(order[start : start + REVIEWS_AT_ONCE], width - done)
+            found, own = np.column_stack([asked[rows], ids[rows, columns]]), logits[rows, columns]
+            if not (keep := own + MAX_RAISE > best.floor).any():
                 break
-            found = np.column_stack([asked[places // width], ids.flat[places]])
+            if allowance <= 0:
+                return False
+            found, own = found[keep], own[keep]
+            penalty = schema_penalty(answerer, found)
             keep = allow(*found.T) & ~answerer.known.contains(*found.T).numpy()
-            max_reviews -= keep.sum()
+            keep &= own + penalty + MAX_RAISE > best.floor
+            allowance -= keep.sum()
             if keep.any():
-                best.add(
-                    triples(*found[keep].T),
-                    review(answerer, found[keep], logits.flat[places][keep]),
-                )
-        if max_reviews <= 0:
-            return
+                reviewed = review(answerer, found[keep], own[keep]) + penalty[keep]
+                best.add(triples(*found[keep].T), reviewed)
         # A question whose last prospect is still in the running may hold more.
         unfinished = asked[(logits[:, -1] + MAX_RAISE > best.floor) & (width < num_entities)]
         bar.total += len(unfinished)
-        search_all(unfinished, width * GROWTH)
+        return search_all(unfinished, width, width * GROWTH)
 
-    def search_all(asked: np.ndarray, width: int) -> None:
+    def search_all(asked: np.ndarray, done: int, width: int) -> bool:
         width = min(width, num_entities)
         step = max(1, MAX_PROSPECTS // width)
-        for start in range(0, len(asked), step):
-            if max_reviews > 0:
-                search(asked[start : start + step], width)
+        ends = [search(asked[at : at + step], done, width) for at in range(0, len(asked), step)]
+        return all(ends)
 
-    search_all(asked, FIRST_WIDTH)
+    is_exact = search_all(asked, 0, FIRST_WIDTH)
     table = best.table.reset_index(drop=True)
-    return table[TRIPLE].assign(probability=ceiling * expit(table["logit"].astype(float)))
+    bent = np.interp(table["logit"], KNOTS, curve)
+    table = table[TRIPLE].assign(probability=ceiling * expit(bent))
+    table.attrs["exact"] = is_exact
+    return table
+
+
+def schema_penalty(answerer: Answerer, proposed: np.ndarray) -> np.ndarray:
+    """What the schema takes from the log-odds of rows of (anchor, slot, answer)."""
+    violations = answerer.violations(tf.constant(triples(*proposed.T), tf.int32)).numpy()
+    return (answerer.calibration.review_schema[proposed[:, 1]] * violations).sum(axis=1)
 
 
 def review(answerer: Answerer, proposed: np.ndarray, logits: np.ndarray) -> np.ndarray:
-    """The final log-odds of rows of (anchor, slot, answer), given their question's own."""
+    """The log-odds of rows of (anchor, slot, answer), given their question's own."""
     (features,) = answerer.features(turned(proposed))
     return reviewed_logits(answerer.calibration.review[proposed[:, 1]], logits, features).numpy()
 

@@ -3,7 +3,7 @@
 import difflib
 import tomllib
 from collections.abc import Mapping
-from dataclasses import asdict, fields
+from dataclasses import asdict, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ from kge_keras.errors import UserError
 from kge_keras.recipes.settings import MemberRecipe, Recipe, Stage
 
 SHIPPED = {name: Path(__file__).with_name(f"{name}.toml") for name in ("default", "paper")}
+SIZED = ("batch_size", "dim", "epochs", "negatives", "check_facts")  # fitted to a graph, unless set
 FINETUNING = {"loss": "likelihood", "optimizer": "adam", "learning_rate": 0.001, "epochs": 0}
 
 
@@ -40,13 +41,17 @@ def load_recipe(
     return _build(Recipe, table | parts, "")
 
 
+def to_table(recipe: Recipe) -> dict[str, Any]:
+    return {key: value for key, value in asdict(recipe).items() if value != ()}
+
+
 def to_toml(recipe: Recipe) -> str:
-    return tomli_w.dumps(asdict(recipe))
+    return tomli_w.dumps(to_table(recipe))
 
 
 def differences(before: Recipe, after: Recipe) -> list[str]:
     """Each setting that differs, as "key: before -> after"."""
-    old, new = flatten(asdict(before)), flatten(asdict(after))
+    old, new = (flatten(asdict(replace(own, fixed=()))) for own in (before, after))
     if list(before.members) != list(after.members):
         return [f"members: {', '.join(before.members)} -> {', '.join(after.members)}"]
     return [f"{key}: {old[key]} -> {new[key]}" for key in old if old[key] != new[key]]
@@ -94,6 +99,12 @@ def _override(table: dict[str, Any], key: str, value: Any) -> None:
         table["members"] = {name: members.get(name, {}) for name in names}
         return
     *path, last = key.split(".")
+    if (
+        last in SIZED
+        and path != ["finetuning"]
+        and isinstance(table.get("fixed", ()), list | tuple)
+    ):
+        table["fixed"] = [*table.get("fixed", ()), key]
     if path == ["pretraining"]:
         for name, own in members.items():
             _section(own, name).pop(last, None)

@@ -104,9 +104,14 @@ class Recipe(Checked):
     stop_on: str = setting("filtered", among=("raw", "filtered"))  # the MRR that training watches
     check_facts: int = setting(2000, least=1)  # validation facts ranked at each check
     min_steps: int = setting(0)  # in an epoch: a small graph gets smaller batches
+    # The settings that were changed from a recipe's, and which no budget or graph's size may cut.
+    fixed: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if not isinstance(self.fixed, list | tuple) or not {*map(type, self.fixed)} <= {str}:
+            raise UserError(f"fixed must be a list of settings' names, not {self.fixed!r}.")
+        object.__setattr__(self, "fixed", tuple(sorted(set(self.fixed))))
         if not self.members:
             raise UserError("A recipe needs at least one member, such as [members.complex].")
         for name in self.members:

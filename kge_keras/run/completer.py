@@ -88,21 +88,23 @@ class Completer(Predictor):
         refusals = FactIndex.of(refused[is_known], *self._sizes)
         chosen = _chosen(self.graph.entities, entities)
         asked, share = self._questions(wanted, chosen, all_pairs, max_scores)
-        reviews = max(len(asked), 2 * k) if share < 1 else np.inf
 
         def allow(*found: np.ndarray) -> np.ndarray:
             return ~refusals.contains(*found).numpy() & (all_pairs or self.candidates.allow(*found))
 
         with progress_bar("completing", len(asked), "questions", self.verbose) as bar:
-            best = most_probable(
-                self.answerer, asked, allow, k, bar, min_probability, chosen, reviews
-            )
+            best = most_probable(self.answerer, asked, allow, k, bar, min_probability, chosen)
         notes = []
         if strays := (~is_known).sum():
             notes.append(f"Rejected rows skipped for an unknown label: {strays:,}.")
         if share < 1:
             notes.append(f"Only {len(asked):,} promising questions were searched.")
-        best.attrs = {"share": share, "notes": notes}
+        if not best.attrs["exact"]:
+            notes.append(
+                "So many triples are about equally probable that not all were compared: the list "
+                "may lack some as good as its last."
+            )
+        best.attrs |= {"share": share, "notes": notes}
         return best
 
     def _questions(

@@ -13,7 +13,7 @@ from kge_keras.graph import Graph
 from kge_keras.recipes import Recipe, differences, load_recipe, to_toml
 from kge_keras.storage import locked, reading, save_text
 
-FORMAT = 1
+FORMAT = 2
 RUNS = Path("runs")
 
 

@@ -13,8 +13,7 @@ from kge_keras.run.measures import Measures
 from kge_keras.training.inheritance import Inheritance
 from kge_keras.training.stages import Stages
 
-# The triples scored for a list of completions, which bounds its time. An update should be quick.
-LIST_SCORES, UPDATE_LIST_SCORES = 5 * 10**8, 5 * 10**7
+LIST_SCORES = 5 * 10**8  # the triples scored for a list of completions, which bounds its time
 MIN_LIST_QUESTIONS = 2000
 
 
@@ -22,7 +21,6 @@ class Learned(NamedTuple):
     committee: Committee
     calibration: Calibration
     metrics: dict[str, Any]
-    list_scores: int
 
 
 def learn(graph: Graph, stages: Stages, earlier: Inheritance | None = None) -> Learned:
@@ -49,8 +47,7 @@ def learn(graph: Graph, stages: Stages, earlier: Inheritance | None = None) -> L
         monitor.say("Calibrating the probabilities.")
     calibration = inherited or calibrate(committee, graph, recipe.seed)
 
-    folds_in = graph.split_by_seed and len(graph.facts) > len(graph.train)
-    list_scores = search_bound(graph, UPDATE_LIST_SCORES if inherited else LIST_SCORES)
+    folds_in, keeps_test = len(graph.learned) > len(graph.train), "test" not in graph.drawn
     asked = graph.valid if len(graph.valid) else graph.train
     shares: dict[str, dict] = {}
     for slot, share in influence(committee, asked).items():
@@ -58,8 +55,6 @@ def learn(graph: Graph, stages: Stages, earlier: Inheritance | None = None) -> L
     metrics = {
         **ranking,
         "pretrained": {split: pretrained[split] for split in measures.splits},
-        # Otherwise `evaluate` can still measure the completions, with no bound on its time.
-        **measures.probabilities(calibration, list_scores if folds_in else 0),
         "correlation": spearman(committee, asked),
         "influence": shares,
         "best_epochs": epochs,
@@ -67,25 +62,33 @@ def learn(graph: Graph, stages: Stages, earlier: Inheritance | None = None) -> L
         "folded_in": folds_in,
         "notes": _caveats(graph, measures, folds_in, bool(inherited)),
     }
+    if not keeps_test:
+        metrics |= measures.probabilities(calibration, search_bound(graph))
     # A new model around the same members also leaves the optimizer's state behind.
     final = _fold_in(graph, stages, committee) if folds_in else Committee(committee.members)
     final.say.assign(committee.say)
-    return Learned(final, calibration, metrics, list_scores)
+    if keeps_test:
+        if folds_in:
+            measures = Measures(graph, final, monitor.verbose, bool(inherited), folded=True)
+            metrics |= measures.ranking()
+        # `evaluate` can still measure the completions, with no bound on its time.
+        metrics |= measures.probabilities(calibration, 0)
+    return Learned(final, calibration, metrics)
 
 
-def search_bound(graph: Graph, scores: int = LIST_SCORES) -> int:
-    return max(scores, MIN_LIST_QUESTIONS * len(graph.entities))
+def search_bound(graph: Graph) -> int:
+    return max(LIST_SCORES, MIN_LIST_QUESTIONS * len(graph.entities))
 
 
 def _fold_in(graph: Graph, stages: Stages, measured: Committee) -> Committee:
     stages.monitor.say("Folding the held-out facts in.")
     embeddings = measured.members[: len(stages.recipe.members)]
     for member in embeddings:
-        is_held_out = np.arange(len(graph.facts)) >= len(graph.train)
-        stages.refresh(member, graph.facts, is_held_out, "all_facts")
+        is_held_out = np.arange(len(graph.learned)) >= len(graph.train)
+        stages.refresh(member, graph.learned, is_held_out, "all_facts")
     if not stages.recipe.structure:
         return Committee(embeddings)
-    committee = stages.assemble(embeddings, graph.facts, measured.members[-1].rule_table())
+    committee = stages.assemble(embeddings, graph.learned, measured.members[-1].rule_table())
     committee.members[-1].feature_weights.assign(measured.members[-1].feature_weights)
     return committee
 
@@ -105,6 +108,13 @@ def _caveats(graph: Graph, measures: Measures, folds_in: bool, inherited: bool) 
             f"With {len(graph.learnable_valid)} validation facts, the members' weights and the "
             "probabilities are rough: rely on the order alone."
         )
-    if folds_in:
+    members = measures.committee.members
+    heard = np.flatnonzero(measures.committee.say.numpy()[..., 0].any(axis=0))
+    if len(heard) == 1 < len(members):
+        notes.append(
+            f"{members[heard[0]].name} alone ranked the validation facts better than the weighted "
+            "committee, so it has the whole say."
+        )
+    if folds_in and "test" in graph.drawn:
         notes.append("The metrics were taken before the held-out facts were folded into the model.")
     return notes

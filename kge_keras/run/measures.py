@@ -7,31 +7,40 @@ import pandas as pd
 
 from kge_keras.committee import Committee
 from kge_keras.graph import Graph
+from kge_keras.graph.corruption import Corrupter
 from kge_keras.members import FactIndex
 from kge_keras.progress import progress_bar
 from kge_keras.ranking.answers import Calibration
-from kge_keras.ranking.calibration import corrupt
-from kge_keras.ranking.evaluation import Evaluator, summarize
+from kge_keras.ranking.evaluation import Evaluator, Ranks, summarize
 from kge_keras.ranking.scan import affordable_facts
 from kge_keras.run.completer import Completer
+from kge_keras.run.margins import Z, margin
 from kge_keras.slots import TRIPLE
 
 MAX_SCORES = 2 * 10**9  # ranked for a split: beyond that, a sample of its facts is measured
 MAX_VERDICTS, BRIEF_FACTS = 4000, 500
 LISTED = 1000
 BINS = 10  # of probability, for the calibration error
+RESAMPLES = 100  # for its margin
 
 
 class Measures:
     """Ranking, verdicts and completion, on the held-out facts of a graph.
 
-    `brief` takes small samples for everything but the test facts' ranks.
+    `brief` takes small samples for everything but the test facts' ranks. A committee that is
+    `folded` has learned the graph's drawn splits, so it is not measured on those.
     """
 
     def __init__(
-        self, graph: Graph, committee: Committee, verbose: bool = False, brief: bool = False
+        self,
+        graph: Graph,
+        committee: Committee,
+        verbose: bool = False,
+        brief: bool = False,
+        folded: bool = False,
     ) -> None:
         self.graph, self.committee, self.verbose = graph, committee, verbose
+        self._trained = graph.learned if folded else graph.train
         self.index = FactIndex.of(graph.facts, len(graph.entities), len(graph.relations))
         self._evaluator = Evaluator(committee, self.index)
         most = affordable_facts(len(graph.entities), MAX_SCORES, 500)
@@ -40,7 +49,7 @@ class Measures:
         self.splits = {
             name: np.random.default_rng(0).permutation(facts)[: limits[name]]
             for name, facts in (("valid", graph.valid), ("test", graph.test))
-            if len(facts)
+            if len(facts) and not (folded and name in graph.drawn)
         }
 
     def ranking(self) -> dict[str, Any]:
@@ -52,6 +61,7 @@ class Measures:
                 ranks = self._evaluator.ranks(facts, bar)
                 found[name] = summarize(ranks)
         if "test" in self.splits:
+            found["margins"] = _margins(ranks)
             relations = self.splits["test"][:, 1]
             found["by_relation"] = {
                 self.graph.relations.labels[relation]: {
@@ -71,11 +81,19 @@ class Measures:
         if not len(graph.test):
             return {}
         known = np.concatenate([graph.train, graph.valid])
-        predictor = Completer(graph, self.committee, calibration, known, self.verbose, graph.train)
+        predictor = Completer(
+            graph, self.committee, calibration, known, self.verbose, self._trained
+        )
         true, rng = self.splits["test"][: self._verdicts], np.random.default_rng(0)
         false = rng.permutation(graph.test_negatives)[: len(true)]
-        found: dict[str, Any] = {"coverage": float(predictor.candidates.cover(graph.test).mean())}
-        if len(false := false if len(false) else corrupt(true, graph, self.index, rng)):
+        covered = predictor.candidates.cover(graph.test)
+        found: dict[str, Any] = {
+            "coverage": float(covered.mean()),
+            "coverage_margin": margin(covered),
+        }
+        if len(
+            false := false if len(false) else Corrupter(graph, graph.facts, rng).plausible(true)
+        ):
             judged = predictor.judge(np.concatenate([true, false]))
             found["classification"] = {
                 "negatives": "given" if len(graph.test_negatives) else "generated",
@@ -89,12 +107,28 @@ class Measures:
         best = predictor.most_probable(min(LISTED, len(self.graph.test)), max_scores=max_scores)
         heads, relations, tails = best[TRIPLE].to_numpy().T
         hits = self.index.contains(heads, 2 * relations, tails).numpy()
+        chances = best["probability"]
+        if "test" in self.graph.drawn:
+            # These are for a list with only the next batch to find, and here there are two.
+            chances = chances / (1 + chances)
         return {
             "listed": len(best),
             "share_searched": best.attrs["share"],
             "precision": float(hits.sum() / max(1, len(best))),
-            "mean_probability": float(best["probability"].sum() / max(1, len(best))),
+            "precision_margin": margin(hits),
+            "mean_probability": float(chances.sum() / max(1, len(best))),
         }
+
+
+def _margins(ranks: Ranks) -> dict[str, dict[str, float]]:
+    """Of the committee's averages. A fact's two questions go together, so each fact counts once."""
+    return {
+        setting: {
+            "mrr": margin(np.mean(1 / own, axis=0)),
+            **{f"hits@{k}": margin(np.mean(own <= k, axis=0)) for k in range(1, 11)},
+        }
+        for setting, own in ranks["committee"].items()
+    }
 
 
 def classification(true: pd.DataFrame, false: pd.DataFrame) -> dict[str, Any]:
@@ -105,8 +139,14 @@ def classification(true: pd.DataFrame, false: pd.DataFrame) -> dict[str, Any]:
     sums = (
         both[["probability", "truth"]].mul(weight, axis=0).assign(share=weight).groupby(bins).sum()
     )
+    is_right = (both["verdict"] == both["truth"]).to_numpy(bool)
+    gaps = (weight * (both["probability"] - both["truth"])).to_numpy(float)
+    draws = np.random.default_rng(0).poisson(size=(RESAMPLES, len(both)))
+    errors = [np.abs(np.bincount(bins, gaps * draw)).sum() for draw in draws]
     return {
-        "accuracy": float(weight @ (both["verdict"] == both["truth"])),
+        "accuracy": float(weight @ is_right),
+        "accuracy_margin": margin(is_right),
+        "expected_calibration_error_margin": float(Z * np.std(errors)),
         "expected_calibration_error": float((sums["probability"] - sums["truth"]).abs().sum()),
         "reliability": [
             {"probability": p / share, "true": truth / share, "share": share}

@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,14 +12,17 @@ import tensorflow as tf
 from kge_keras.errors import UserError
 from kge_keras.graph import Graph, load_graph
 from kge_keras.graph.formats import Source
-from kge_keras.graph.updating import succeeding
+from kge_keras.graph.updating import following, share_changed, succeeding
+from kge_keras.ranking.calibration import schema_coefficients
 from kge_keras.recipes import Recipe, load_recipe
 from kge_keras.run.folder import RunFolder
-from kge_keras.run.learning import Learned, learn
+from kge_keras.run.learning import Learned, learn, search_bound
 from kge_keras.run.report import write_report
 from kge_keras.run.run import Run, load
+from kge_keras.serving.lineage import default_folder, require_continues, served_k
 from kge_keras.storage import replacing, save_arrays, save_text
 from kge_keras.tables import write_table
+from kge_keras.training.devices import describe_devices
 from kge_keras.training.distribution import default_strategy, is_chief
 from kge_keras.training.inheritance import Inheritance
 from kge_keras.training.memory import require_memory
@@ -50,7 +54,7 @@ def train(
         settings: Changes to the recipe, such as {"members.complex.dim": 64}.
         out: The run folder, which must be new; by default runs/NAME-N.
         export_dir: Gets the SavedModel as its next version. By default it is saved_models/NAME,
-            or for an update, where the earlier run was exported.
+            or for an update, where the earlier run was exported. It must not serve another graph.
         resume: Continue the unfinished run in `out`, with the same data and settings.
         start_from: A finished run to update. `data` is the whole graph as it now stands.
         seed: Fixes the split and the training, in place of the recipe's seed.
@@ -65,18 +69,10 @@ def train(
     settings = {**(settings or {}), **({} if seed is None else {"seed": seed})}
     recipe = load_recipe(recipe or (parent.recipe if parent else "default"), settings)
     graph = data if isinstance(data, Graph) else load_graph(data, seed=recipe.seed, **reading)
-    earlier = None
-    notes: list[str] = []
+    graph, earlier = _update(graph, parent, recipe) if parent else (graph, None)
+    recipe, notes = (recipe, []) if earlier else fit_to(graph, recipe)
     if parent:
-        graph = succeeding(graph, parent.graph, parent.trained, recipe.seed)
-        drift = parent.metrics["drift"]
-        earlier = Inheritance(
-            parent.committee, parent.calibration, parent.graph, parent.trained, drift, graph
-        )
-        earlier.check(recipe)
         export_dir = export_dir or parent.exported.parent
-    else:
-        recipe, notes = fit_to(graph, recipe)
     require_memory(graph, recipe)
     folder = RunFolder(out) if out else RunFolder.by_default(graph.name, resume)
     if not is_chief(strategy):
@@ -84,8 +80,9 @@ def train(
         learn(graph, Stages(graph, recipe, Monitor(), checkpoints, strategy), earlier)
         return None
 
-    export_dir = Path(export_dir or Path("saved_models", graph.name)).expanduser()
+    export_dir = Path(export_dir or default_folder(graph)).expanduser()
     _require_writable(export_dir)
+    require_continues(graph, export_dir)
     monitor = Monitor(folder.logs, verbose)
     with folder.writing(
         graph, recipe, str(parent.path.resolve()) if parent else None, resume
@@ -95,7 +92,7 @@ def train(
             f"{len(graph.train):,} facts to train on, {len(graph.valid):,} to validate on and "
             f"{len(graph.test):,} to test on."
         )
-        for note in (*graph.notes, *notes):
+        for note in (*graph.notes, *notes, *(describe_devices(strategy) if verbose else ())):
             monitor.say(note)
         try:
             learned = learn(
@@ -103,7 +100,7 @@ def train(
             )
             learned.metrics["notes"] += notes
             run = _save(folder, graph, learned, monitor)
-            state["exported"] = str(run.export(export_dir).absolute())
+            state["exported"] = str(run.export(export_dir, served_k(export_dir)).absolute())
         except KeyboardInterrupt:
             advice = folder.how_to_resume()
             raise KeyboardInterrupt(f"Stopped, with progress saved. {advice}") from None
@@ -112,15 +109,33 @@ def train(
     return run
 
 
+def _update(graph: Graph, parent: Run, recipe: Recipe) -> tuple[Graph, Inheritance | None]:
+    """The graph to train on, and what it inherits: nothing, if the members must start afresh."""
+    graph, calibration = following(graph, parent.graph), parent.calibration
+    if parent.folder.state()["format"] == 1:  # it gave the schema no weight
+        calibration = calibration._replace(**schema_coefficients(len(parent.graph.relations)))
+    drift = parent.metrics["drift"] + share_changed(graph, parent.graph)
+    split = succeeding(graph, parent.graph, recipe.seed)
+    earlier = Inheritance(parent.committee, calibration, parent.graph, split, drift)
+    earlier.check(recipe)
+    if not earlier.is_spent:
+        return split, earlier
+    note = (
+        f"{drift:.0%} of the facts have changed since the members were weighed. That needs facts "
+        "which they have never learned, so they are trained afresh."
+    )
+    return replace(graph, notes=(*graph.notes, note)), None
+
+
 def _save(folder: RunFolder, graph: Graph, learned: Learned, monitor: Monitor) -> Run:
     monitor.say("Saving the run.")
     with replacing(folder.model) as draft:
         learned.committee.save(draft)
-    save_arrays(folder.calibration, learned.calibration)
+    save_arrays(folder.calibration, **learned.calibration._asdict())
     save_text(folder.metrics, json.dumps(learned.metrics))
     run = Run(folder, graph, learned.committee, learned.calibration, monitor.verbose)
     monitor.summary(graph, run.answerer, learned.metrics)
-    run.completions = run.complete(max_scores=learned.list_scores)
+    run.completions = run.complete(max_scores=search_bound(graph))
     write_table(run.completions, folder.completions)
     write_report(graph, learned.metrics, run.completions, folder.report)
     return run

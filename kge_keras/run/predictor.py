@@ -14,9 +14,9 @@ from kge_keras.graph import Graph, Vocabulary, read_triples
 from kge_keras.graph.formats import Source
 from kge_keras.members import Embedding, FactIndex
 from kge_keras.progress import progress_bar
-from kge_keras.ranking.answers import Answerer, Calibration
+from kge_keras.ranking.answers import Answerer, Calibration, constraints_of
 from kge_keras.ranking.frozen import freeze
-from kge_keras.ranking.rows import hide, top_k
+from kge_keras.ranking.rows import top_k
 from kge_keras.ranking.scan import Block, Scan
 from kge_keras.ranking.tracing import traced
 from kge_keras.slots import HEAD, TAIL, TRIPLE, questions, triples
@@ -56,7 +56,11 @@ class Predictor:
         known = FactIndex.of(self.known, *self._sizes)
         is_all = len(self.trained) == len(self.known)
         trained = known if is_all else FactIndex.of(self.trained, *self._sizes)
-        return Answerer(self.committee, known, self.calibration, trained=trained)
+        constraints = constraints_of(self.committee, self.known, self.graph.concepts)
+        gone = (
+            FactIndex.of(self.graph.retracted, *self._sizes) if len(self.graph.retracted) else None
+        )
+        return Answerer(self.committee, known, constraints, self.calibration, None, trained, gone)
 
     def predict(
         self,
@@ -69,9 +73,10 @@ class Predictor:
     ) -> pd.DataFrame:
         """The k best fillers of the one part that is not given.
 
-        `probability` is the chance of being the answer, if the question has one among the
-        candidates. Known facts are no candidates unless `include_known`, which adds a `known`
-        column. `by_member` adds a column for each member, with its own k best entities.
+        `probability` is the chance of being the answer. Over all candidates it sums to
+        `answerable`, the chance that the question has an answer missing at all. Known facts are
+        no candidates unless `include_known`, which adds a `known` column. `by_member` adds a
+        column for each member, with its own k best entities.
         """
         if sum(part is None for part in (head, relation, tail)) != 1:
             raise UserError("Give exactly two of head, relation and tail.")
@@ -84,16 +89,18 @@ class Predictor:
                 )
             ends = np.array([[entities.id(str(head))], [entities.id(str(tail))]], np.int32)
             asked = tf.constant([*ends[:, 0], min(k, self._sizes[1])], tf.int32)
-            ids, shares = (part.numpy()[0] for part in self._top(True, include_known)(asked))
+            results = self._top(True, include_known)(asked)
+            ids, shares, answerable = (part.numpy()[0] for part in results)
             found = np.column_stack(np.broadcast_arrays(ends[0], ids, ends[1]))
         else:
             anchor, side = (head, TAIL) if tail is None else (tail, HEAD)
             question = entities.id(str(anchor)), 2 * self.graph.relations.id(relation) + side
             asked = tf.constant([*question, min(k, self._sizes[0])], tf.int32)
             results = self._top(False, include_known, by_member)(asked)
-            ids, shares, *lists = (part.numpy()[0] for part in results)
+            ids, shares, answerable, *lists = (part.numpy()[0] for part in results)
             found = triples(*np.broadcast_arrays(*question, ids))
         found, extra = found[ids >= 0], {"probability": shares[ids >= 0].astype(float)}
+        extra["answerable"] = np.full(len(found), answerable[0], float)
         if include_known:
             extra["known"] = self.answerer.known.contains(*questions(found)[: len(found)].T).numpy()
         for member, own in zip(self.committee.members, lists, strict=False):
@@ -192,12 +199,17 @@ class Predictor:
 
         def entities(asked: tf.Tensor) -> list[tf.Tensor]:
             block, k = Block(self._frozen, asked[None, :1], asked[1:2]), asked[2]
-            known = answerer.known.pairs(block.anchors, block.slots)
-            own = [s if include_known else hide(s, known) for s in block.members if by_member]
+            own = [
+                answerer.candidates_only(block, s, include_known)
+                for s in block.members
+                if by_member
+            ]
             return answerer.top(block, k, include_known) + [top_k(s, k)[0] for s in own]
 
         def relations(asked: tf.Tensor) -> list[tf.Tensor]:
-            return answerer.top_relations(asked[:1], asked[1:2], asked[2], include_known)
+            return answerer.top_relations(
+                asked[:1], asked[1:2], asked[2], answerer.judge_in_graph, include_known
+            )
 
         kind = of_relations, include_known, by_member
         if kind not in self._functions:

@@ -8,6 +8,7 @@ import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from kge_keras.graph import Graph
+from kge_keras.run.margins import figure, meaningful
 from kge_keras.storage import save_text
 
 MAX_ROWS = 100  # of facts or relations, so that the page stays small on any graph
@@ -18,6 +19,7 @@ def write_report(
     graph: Graph, metrics: dict[str, Any], completions: pd.DataFrame, path: Path
 ) -> None:
     """Write the page. Whatever `metrics` lacks, because it could not be measured, is left out."""
+    metrics = meaningful(metrics)
     environment = Environment(
         loader=PackageLoader(__package__, "."),
         autoescape=True,
@@ -31,6 +33,7 @@ def write_report(
         # A tiny sample must not read as 0%, nor a nearly whole one as 100%.
         "sample": lambda share: f"{100 * min(share, 0.999):.3g}%",
         "spread": _spread,
+        "figure": figure,
     }
     page = environment.get_template("report.html").render(
         graph=graph,

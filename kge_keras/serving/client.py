@@ -96,6 +96,8 @@ class Client(Connection):
             }
 
         shares = {"probability": outputs["probabilities"][rows, ranks].astype(float)}
+        if "answerable" in outputs:  # an export of format 1 has none
+            shares["answerable"] = outputs["answerable"][rows].astype(float)
         table = pd.DataFrame(texts("label", "") | shares | texts("name", "_name"), rows)
         most = outputs["labels"].shape[1]
         table.attrs["notes"] = (

@@ -1,5 +1,6 @@
 """Calls to one model on a server, through TF Serving's official gRPC stubs."""
 
+import ipaddress
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, Self
@@ -53,12 +54,14 @@ class Connection:
         if version is not None and not 0 <= version < 2**63:
             raise UserError(f"The version must be the number of an export, not {version}.")
         self.server, self.model, self.version, self.deadline = server, model, version, deadline
+        # gRPC would send even a call to this machine through `https_proxy`.
+        options = [LARGE_MESSAGES, ("grpc.enable_http_proxy", int(not _is_local(server)))]
         if tls or ca or certificate:
             own = _pem(certificate, "CERTIFICATE", "PRIVATE KEY")
             credentials = grpc.ssl_channel_credentials(_pem(ca, "CERTIFICATE"), own, own)
-            self._channel = grpc.secure_channel(server, credentials, [LARGE_MESSAGES])
+            self._channel = grpc.secure_channel(server, credentials, options)
         else:
-            self._channel = grpc.insecure_channel(server, [LARGE_MESSAGES])
+            self._channel = grpc.insecure_channel(server, options)
         self._predictions = PredictionServiceStub(self._channel)
 
     def __enter__(self) -> Self:
@@ -135,6 +138,15 @@ class Connection:
             raise UserError(
                 f"The server at {self.server} {problem} ({error.code().name}: {details})"
             ) from error
+
+
+def _is_local(server: str) -> bool:
+    host = server.rpartition(":")[0].strip("[]").lower()
+    try:
+        address = ipaddress.ip_address(host)
+    except ValueError:
+        return host == "localhost" or host.endswith(".localhost")
+    return address.is_loopback or address.is_unspecified
 
 
 def _pem(path: str | Path | None, *needed: str) -> bytes | None:

@@ -8,16 +8,19 @@ import tensorflow as tf
 from tensorflow_serving.apis.model_pb2 import ModelSpec
 from tensorflow_serving.apis.prediction_log_pb2 import PredictionLog, PredictLog
 
-from kge_keras.errors import UserError
+from kge_keras.errors import UserError, require_count
 from kge_keras.graph import Graph
 from kge_keras.ranking.answers import Answerer
+from kge_keras.serving.lineage import require_continues
 from kge_keras.serving.protocol import DEFAULT_SIGNATURE, INPUTS, WARM_UP, predict_request
 from kge_keras.serving.signatures import Servable
-from kge_keras.serving.versions import publish
+from kge_keras.serving.versions import MAX_K, publish
 
 
 def export(answerer: Answerer, graph: Graph, folder: Path, k: int) -> Path:
     """Write `folder/<next version>/`, which appears whole or not at all, and return it."""
+    require_count(k, MAX_K)
+    require_continues(graph, folder)
     draft = folder / f".partial-{uuid.uuid4().hex}"  # not a number, so the server passes it over
     try:
         draft.mkdir(parents=True)

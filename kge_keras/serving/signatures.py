@@ -1,6 +1,7 @@
 """The exported model: labels in, labels out, one row for each question."""
 
 import unicodedata
+from copy import copy
 
 import numpy as np
 import tensorflow as tf
@@ -50,15 +51,19 @@ class Servable(tf.Module):
         self.entities, self.relations = Labels(graph.entities), Labels(graph.relations)
         self.coefficients = [tf.Variable(part) for part in answerer.calibration]
         calibration = Calibration(*self.coefficients)
-        # Inside plain objects, where TensorFlow's tracking does not look.
-        self._answerer, self._ranker = (
-            Answerer(committee, answerer.known, calibration, trained=answerer.trained)
-            for committee in (answerer.committee, freeze(answerer.committee))
-        )
+        # Inside a plain object, where TensorFlow's tracking does not look.
+        self._answerer, self._ranker = copy(answerer), copy(answerer)
+        self._answerer.calibration = self._ranker.calibration = calibration
+        self._ranker.committee = freeze(answerer.committee)
         self._k = k
-        indexes = {id(index): index.keys for index in (answerer.known, answerer.trained)}
-        weights = *self._ranker.committee.weights, *indexes.values()
-        self.tables = [w.value for w in weights]
+        # Traced once for two signatures.
+        triples = tf.TensorSpec([None, 3], tf.int32)
+        self._judge = tf.function(self._ranker.judge_in_graph, [triples], autograph=False)
+        # `lineage` reads the last table, in exports of any age.
+        indexes = (answerer.retracted, answerer.trained, answerer.known)
+        weights = [*self._ranker.committee.weights, *answerer.constraints.weights]
+        weights += [index.keys for index in indexes if index is not None]
+        self.tables = list({id(weight): weight.value for weight in weights}.values())
 
     def signatures(self) -> dict[str, tf.types.experimental.ConcreteFunction]:
         concrete = {name: self._signature(name) for name in INPUTS}
@@ -71,19 +76,14 @@ class Servable(tf.Module):
         return self._top_entities(tail, 2 * relation + HEAD)
 
     def predict_relations(self, head: tf.Tensor, tail: tf.Tensor) -> Outputs:
-        return self._answers(self.relations, *self._answerer.top_relations(head, tail, self._k))
+        found = self._answerer.top_relations(head, tail, self._k, self._judge)
+        return self._answers(self.relations, *found)
 
     def score_triples(self, head: tf.Tensor, relation: tf.Tensor, tail: tf.Tensor) -> Outputs:
-        committee = self._ranker.committee
-        features, votes = scan_in_graph(
-            committee,
-            self._ranker.evidence,
-            [tf.float32, tf.float32],
-            tf.concat([head, tail], 0),
-            tf.concat([2 * relation + TAIL, 2 * relation + HEAD], 0),
-            tf.concat([tail, head], 0),
+        committee, outputs = (
+            self._ranker.committee,
+            self._judge(tf.stack([head, relation, tail], 1)),
         )
-        outputs = self._ranker.judge(tf.stack([head, relation, tail], 1), features, votes)
         votes = tf.unstack(outputs.pop("votes"), len(committee.members), axis=1)
         return outputs | {
             f"vote_{member.name}": vote
@@ -97,15 +97,16 @@ class Servable(tf.Module):
         found = scan_in_graph(
             self._ranker.committee,
             lambda block: self._ranker.top(block, self._k),
-            [tf.int32, tf.float32],
+            [tf.int32, tf.float32, tf.float32],
             anchors,
             slots,
         )
         return self._answers(self.entities, *found)
 
-    def _answers(self, labels: Labels, ids: tf.Tensor, probabilities: tf.Tensor) -> Outputs:
-        ids, probabilities = (tf.ensure_shape(t, [None, self._k]) for t in (ids, probabilities))
-        return {**labels.texts(ids, "{}s"), "probabilities": probabilities}
+    def _answers(self, labels: Labels, *found: tf.Tensor) -> Outputs:
+        ids, probabilities = (tf.ensure_shape(part, [None, self._k]) for part in found[:2])
+        figures = {"probabilities": probabilities, "answerable": found[2][:, 0]}
+        return labels.texts(ids, "{}s") | figures
 
     def _signature(self, name: str) -> tf.types.experimental.ConcreteFunction:
 

@@ -24,6 +24,7 @@ def serve(folder: Path, name: str, host: str, port: int, ready: Callable) -> Non
     with listen(host, port) as listener, tempfile.TemporaryDirectory() as private:
         path = Path(private, "grpc")
         flags = {"port": 0, "grpc_socket_path": path, "model_name": name, "model_base_path": folder}
+        flags["max_num_load_retries"] = 0  # or a broken export is tried for five minutes
         server = subprocess.Popen([PROGRAM, *(f"--{key}={value}" for key, value in flags.items())])
         try:
             while server.poll() is None and not path.exists():  # it listens once it has loaded

@@ -5,6 +5,9 @@ from pathlib import Path
 
 from kge_keras.errors import UserError
 
+# Answers to a question. Every reply has room for all, even where the graph has fewer entities.
+DEFAULT_K, MAX_K = 10, 100_000
+
 
 def versions(folder: Path) -> dict[int, Path]:
     return {int(p.name): p for p in folder.iterdir() if p.name.isascii() and p.name.isdecimal()}

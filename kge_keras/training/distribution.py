@@ -1,6 +1,7 @@
 """Spreads training over devices and hosts. Everything but the training step stays on one device."""
 
 import functools
+import json
 import os
 
 import tensorflow as tf
@@ -15,12 +16,20 @@ def default_strategy() -> tf.distribute.Strategy:
     """Every host in TF_CONFIG, or else every local GPU, or else the one device."""
     if os.environ.get("TF_CONFIG"):
         try:
+            _bypass_proxy(json.loads(os.environ["TF_CONFIG"]).get("cluster", {}))
             return tf.distribute.MultiWorkerMirroredStrategy()
         except (ValueError, KeyError, TypeError, AttributeError, RuntimeError) as error:
             raise UserError(f"Cannot join the cluster in TF_CONFIG: {error}") from error
     if len(tf.config.list_logical_devices("GPU")) > 1:
         return tf.distribute.MirroredStrategy()
     return tf.distribute.get_strategy()
+
+
+def _bypass_proxy(cluster: dict[str, list[str]]) -> None:
+    """gRPC would send the traffic between hosts to `https_proxy`."""
+    hosts = [own.rpartition(":")[0].strip("[]") for job in cluster.values() for own in job]
+    earlier = os.environ.get("no_grpc_proxy") or os.environ.get("no_proxy")  # noqa: SIM112
+    os.environ["no_grpc_proxy"] = ",".join(filter(None, [earlier, *hosts]))  # noqa: SIM112
 
 
 def is_chief(strategy: tf.distribute.Strategy) -> bool:

@@ -22,20 +22,22 @@ MAX_DRIFT = 0.1
 
 @dataclass
 class Inheritance:
-    """An earlier model, the facts that it was trained on, and the graph that follows its own."""
+    """An earlier model, its graph, and the graph that follows.
+
+    `drift` is the share of facts added or retracted since the weights were last fitted.
+    """
 
     committee: Committee
     calibration: Calibration
     old: Graph
-    old_trained: np.ndarray
-    old_drift: float
     new: Graph
+    drift: float
 
     @cached_property
     def fresh(self) -> np.ndarray:
         """Which training facts need learning: the added ones, and those beside a retracted one."""
         sizes = len(self.new.entities), len(self.new.relations)
-        trained = carried(self.old_trained, self.old, self.new)
+        trained = carried(self.old.learned, self.old, self.new)
         gone = trained[~is_among(trained, self.new.train, *sizes)]
         degree = np.bincount(self.new.train[:, ::2].ravel(), minlength=sizes[0])
         # A hub hardly changes with one fact, so of the two ends the smaller is relearned.
@@ -43,20 +45,22 @@ class Inheritance:
         is_beside = np.isin(self.new.train[:, ::2], smaller).any(axis=1)
         return is_beside | ~is_among(self.new.train, trained, *sizes)
 
-    @cached_property
-    def drift(self) -> float:
-        """The share of facts added or retracted since the weights were last fitted."""
-        sizes = len(self.new.entities), len(self.new.relations)
-        kept = is_among(self.new.facts, carried(self.old.facts, self.old, self.new), *sizes).sum()
-        changed = len(self.new.facts) + len(self.old.facts) - 2 * kept
-        return self.old_drift + float(changed / len(self.old.facts))
+    @property
+    def can_refit(self) -> bool:
+        """Whether the user's own validation facts, which no model has learned, are still there.
+        Those that were drawn from the data have been folded in."""
+        enough = max(1, len(self.old.learnable_valid) // 2)
+        return "valid" not in self.new.drawn and len(self.new.learnable_valid) >= enough
+
+    @property
+    def is_spent(self) -> bool:
+        """Whether the weights are out of date, and only new members could be weighed."""
+        return self.drift > MAX_DRIFT and not self.can_refit
 
     @property
     def keeps_fit(self) -> bool:
-        """Whether the weights and the calibration carry over: the change is small, or there are
-        too few new validation facts to do better with."""
-        has_few = len(self.new.learnable_valid) < min(100, len(self.old.learnable_valid))
-        return self.keeps_rules or has_few
+        """Whether the weights and the calibration carry over."""
+        return self.keeps_rules or not self.can_refit
 
     @property
     def keeps_rules(self) -> bool:
@@ -106,12 +110,10 @@ class Inheritance:
             weights = self.committee.members[-1].feature_weights.numpy()
             structure.feature_weights.assign(_rows(weights, self._slots))
         own = self.calibration
-        return own._replace(
-            sharpness=_rows(own.sharpness, self._slots),
-            verdict=_rows(own.verdict, self._relations),
-            missing=_rows(own.missing, self._slots),
-            review=_rows(own.review, self._slots),
+        ids = dict.fromkeys(("verdict", "verdict_schema"), self._relations) | dict.fromkeys(
+            ("sharpness", "missing", "review", "review_schema", "answerable"), self._slots
         )
+        return own._replace(**{name: _rows(getattr(own, name), ids[name]) for name in ids})
 
     @cached_property
     def _relations(self) -> np.ndarray:

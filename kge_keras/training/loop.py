@@ -180,10 +180,10 @@ class Trainer:
         if checkpoint and is_chief(self.strategy):
             *counters, best = self.progress
             state = [variable.numpy() for variable in self._variables(self.progress.finished, best)]
-            save_arrays(checkpoint, [np.array([*counters, len(best)], np.float64), *best, *state])
+            save_arrays(checkpoint, np.array([*counters, len(best)], np.float64), *best, *state)
 
     def _restore(self, checkpoint: Path) -> None:
-        counters, *arrays = load_arrays(checkpoint)
+        counters, *arrays = load_arrays(checkpoint).values()
         checked, best_epoch, mrr, finished, num_best = counters
         best, state = tuple(arrays[: int(num_best)]), arrays[int(num_best) :]
         self.progress = Progress(int(checked), int(best_epoch), float(mrr), bool(finished), best)

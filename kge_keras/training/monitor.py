@@ -16,7 +16,7 @@ from kge_keras.errors import UserError
 from kge_keras.graph import Graph
 from kge_keras.progress import progress_bar
 from kge_keras.ranking.answers import Answerer
-from kge_keras.storage import replacing, save_text
+from kge_keras.storage import save_text
 
 MAX_PROJECTED = 5000  # the entities with the most facts; the browser is slow with more
 
@@ -68,15 +68,11 @@ class Monitor:
         ids = np.argsort(-degree, kind="stable")[:MAX_PROJECTED]
         labels = [" ".join(label.split()) for label in graph.entities.display(ids)]
         save_text(logs / "entities.tsv", "".join(f"{label}\n" for label in labels))
-        with replacing(logs / "vectors.bytes") as draft:
-            vectors = answerer.embed(ids).numpy()
-            draft.write_bytes(vectors.tobytes())
+        # A checkpoint, since the projector may take a file of raw floats for text.
+        tf.train.Checkpoint(entities=tf.Variable(answerer.embed(ids))).save(str(logs / "vectors"))
         config = projector.ProjectorConfig()
         config.embeddings.add(
-            tensor_name="entities",
-            tensor_shape=vectors.shape,
-            tensor_path="vectors.bytes",
-            metadata_path="entities.tsv",
+            tensor_name="entities/.ATTRIBUTES/VARIABLE_VALUE", metadata_path="entities.tsv"
         )
         projector.visualize_embeddings(str(logs), config)
 

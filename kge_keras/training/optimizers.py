@@ -23,8 +23,9 @@ class RowOptimizer(keras.optimizers.Optimizer):
         if self.built:
             return
         super().build(variables)
+        # int64, since TensorFlow cannot place an int32 variable on a GPU.
         self._state = [
-            [self.add_variable(variable.shape[:1], dtype="int32", name=f"position_{i}")]
+            [self.add_variable(variable.shape[:1], dtype="int64", name=f"position_{i}")]
             + [
                 self.add_variable(shape, name=f"{name}_{i}")
                 for name, shape in self.state_shapes(variable.shape).items()
@@ -54,7 +55,8 @@ class RowOptimizer(keras.optimizers.Optimizer):
         # Each row elects one of its positions in the batch to collect its gradients. Unlike
         # tf.unique, this keeps every shape static and needs no sort.
         rows, count = gradient.indices, tf.size(gradient.indices)
-        position.scatter_update(tf.IndexedSlices(tf.range(count), rows))
+        places = tf.range(count, dtype=tf.int64)
+        position.scatter_update(tf.IndexedSlices(places, rows))
         elected = tf.gather(position, rows)
         summed = tf.gather(tf.math.unsorted_segment_sum(gradient.values, elected, count), elected)
         before = [tf.gather(part, rows) for part in state]
@@ -64,7 +66,7 @@ class RowOptimizer(keras.optimizers.Optimizer):
         # Repeats of a row write the same values.
         for part, value in zip(state, updated, strict=True):
             part.scatter_update(tf.IndexedSlices(value, rows))
-        is_elected = _by_row(elected == tf.range(count), step)
+        is_elected = _by_row(elected == places, step)
         variable.scatter_add(tf.IndexedSlices(tf.where(is_elected, -step, 0.0), rows))
 
 

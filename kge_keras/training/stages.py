@@ -116,7 +116,13 @@ class Stages:
     ) -> int:
         seed, validate = self._seed(name), self._validator(committee, names)
         trainer = Trainer(committee, self.train, self.num_trained, stage, seed, self.strategy)
-        return trainer.run(name, validate, self.monitor, self._checkpoint(name), warm).best_epoch
+        progress = trainer.run(name, validate, self.monitor, self._checkpoint(name), warm)
+        if progress.checked_epoch < stage.epochs:
+            self.monitor.say(
+                f"{name} stopped after {progress.checked_epoch} of {stage.epochs} epochs, since "
+                "validation had ceased to gain. A higher `patience` goes on for longer."
+            )
+        return progress.best_epoch
 
     def _validator(self, committee: Committee, names: list[str]) -> Callable | None:
         """Gives the first name's MRR, and figures for all."""

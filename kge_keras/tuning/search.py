@@ -7,7 +7,7 @@ import socket
 import subprocess
 import sys
 import time
-from dataclasses import asdict
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,8 +17,9 @@ import pandas as pd
 from kge_keras.errors import UserError
 from kge_keras.graph import Graph, load_graph
 from kge_keras.graph.formats import Source
-from kge_keras.recipes import Recipe, load_recipe, to_toml
+from kge_keras.recipes import Recipe, load_recipe, to_table, to_toml
 from kge_keras.storage import locked, reading, save_text
+from kge_keras.training.devices import VISIBLE, one_gpu_each
 from kge_keras.training.memory import require_memory
 from kge_keras.training.sizing import fit_to
 from kge_keras.tuning.hypermodel import CommitteeHyperModel
@@ -69,7 +70,7 @@ def tune(
     trials = trials or (None if minutes else DEFAULT_TRIALS)
     identity = {
         "data": graph.digests(),
-        "recipe": asdict(recipe),
+        "recipe": to_table(replace(recipe, fixed=())),
         "space": [model.space.optional, model.space.options],
         "method": method,
     }
@@ -77,7 +78,7 @@ def tune(
         scores = _open(out, identity)
 
         def full_score(recipe: Recipe) -> float:
-            if (key := json.dumps(asdict(recipe))) not in scores:
+            if (key := json.dumps(to_table(recipe))) not in scores:
                 scores[key] = model.score(recipe)
                 save_text(out / "search.json", json.dumps({**identity, "scores": scores}))
             return scores[key]
@@ -133,6 +134,7 @@ def _search_in_parallel(
         oracle = {
             "KERASTUNER_ORACLE_IP": "127.0.0.1",
             "KERASTUNER_ORACLE_PORT": str(free.getsockname()[1]),
+            "no_grpc_proxy": "127.0.0.1",  # or they would look for it through `https_proxy`
         }
     command = [
         sys.executable,
@@ -140,15 +142,17 @@ def _search_in_parallel(
         "kge_keras.tuning.worker",
         json.dumps(job | {"trials": trials, "deadline": deadline}),
     ]
+    roles = {"chief": {VISIBLE: "-1"}}  # the oracle trains nothing
+    roles |= {f"tuner{number}": own for number, own in enumerate(one_gpu_each(workers))}
     processes = [
         # A worker ends when its standard input closes, so none outlives a killed search.
         subprocess.Popen(
             command,
-            env=os.environ | oracle | {"KERASTUNER_TUNER_ID": name},
+            env=os.environ | oracle | devices | {"KERASTUNER_TUNER_ID": name},
             stdin=subprocess.PIPE,
             stdout=2,
         )
-        for name in ("chief", *(f"tuner{number}" for number in range(workers)))
+        for name, devices in roles.items()
     ]
     try:
         while None in (ended := [process.poll() for process in processes])[1:] and not any(ended):

@@ -1,6 +1,7 @@
 """A search space: a TOML file of settings and the values to try."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,7 @@ class Space:
     """Turns hyperparameters into variations of the `base` recipe."""
 
     def __init__(self, base: Recipe, path: str | Path | None = None) -> None:
-        self.base = base
+        self.base, self._is_shipped = base, path is None
         table = read_toml(Path(path or SHIPPED))
         self.optional = table.pop("optional", [])
         self.options = dict(_leaves(table))
@@ -42,6 +43,8 @@ class Space:
                     key, low, high, sampling="log" if values.get("log") else "linear"
                 )
         recipe = load_recipe(self.base, settings)
+        if self._is_shipped:  # its sizes are not the user's, so they yield to the budget
+            recipe = replace(recipe, fixed=self.base.fixed)
         left_out = [name for name in self.optional if not hp.Boolean(f"use_{name}", True)]
         kept = [name for name in recipe.members if name not in left_out]
         return load_recipe(recipe, {"members": kept or list(recipe.members)})

@@ -1,0 +1,87 @@
+"""False triples of every kind, made from true ones."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from kge_keras.graph.graph import Graph
+from kge_keras.graph.splits import fact_keys
+
+ATTEMPTS = 6  # to change a fact into a triple that is not known
+
+
+class Corrupter:
+    """Changes one part of each fact. What stays one of `known` is left out of the result."""
+
+    def __init__(self, graph: Graph, known: np.ndarray, rng: np.random.Generator) -> None:
+        self.graph, self.rng = graph, rng
+        self._sizes = len(graph.entities), len(graph.relations)
+        self._known = np.sort(fact_keys(known, *self._sizes))
+        # An end is 2r for the head of relation r, and 2r + 1 for its tail.
+        ends = 2 * graph.train[:, 1:2].astype(np.int64) + [0, 1]
+        self._fillers = np.sort(ends * self._sizes[0] + graph.train[:, ::2], axis=None)
+        self._distinct = self._fillers[np.diff(self._fillers, prepend=-1) > 0]
+
+    def plausible(self, facts: np.ndarray) -> np.ndarray:
+        """One end swapped for another entity that fills that end in training."""
+        return self._unknown(facts, self.swap_filler)
+
+    def absurd(self, facts: np.ndarray, closing: np.ndarray) -> np.ndarray:
+        """About as many as `facts`: with any entity at one end, with any relation, random, reversed
+        or with one entity at both ends, and some of the triples that are `closing` a cycle."""
+        changes = [self._any_end] * 4 + [self._any_relation, self._any_triple, self._loop]
+        changes += [lambda facts: facts[:, ::-1]] * 2
+        parts = np.array_split(self.rng.permutation(facts), len(changes))
+        cycles = closing[self.rng.permutation(len(closing))[: len(parts[0]) // 2]]
+        found = map(self._unknown, parts, changes)
+        return np.concatenate([*found, cycles[~self.is_known(cycles)]]).astype(np.int32)
+
+    def swap_filler(self, facts: np.ndarray) -> np.ndarray:
+        """Half of the fillers are drawn by their number of facts, and half uniformly. With the
+        former alone, a rare filler would be no sign of a false triple."""
+        sides, width = self.rng.integers(2, size=len(facts)), self._sizes[0]
+        lowest = (2 * facts[:, 1].astype(np.int64) + sides) * width
+
+        def draw(pool: np.ndarray) -> np.ndarray:
+            first, stop = np.searchsorted(pool, [lowest, lowest + width])
+            places = self.rng.integers(first, np.maximum(stop, first + 1))
+            return pool[np.minimum(places, len(pool) - 1)] % width
+
+        by_facts = self.rng.random(len(facts)) < 0.5
+        return _with(
+            facts, 2 * sides, np.where(by_facts, draw(self._fillers), draw(self._distinct))
+        )
+
+    def is_known(self, triples: np.ndarray) -> np.ndarray:
+        keys = fact_keys(triples, *self._sizes)
+        return np.searchsorted(self._known, keys, "right") > np.searchsorted(self._known, keys)
+
+    def _unknown(self, facts: np.ndarray, change: Callable) -> np.ndarray:
+        false, rows = facts.copy(), np.arange(len(facts))
+        for _ in range(ATTEMPTS):
+            false[rows] = change(facts[rows])
+            rows = rows[self.is_known(false[rows])]
+        return np.delete(false, rows, axis=0)
+
+    def _any_end(self, facts: np.ndarray) -> np.ndarray:
+        sides, anyone = self.rng.integers(
+            (2, self.graph.num_trained_entities), size=(len(facts), 2)
+        ).T
+        return _with(facts, 2 * sides, anyone)
+
+    def _any_relation(self, facts: np.ndarray) -> np.ndarray:
+        return _with(facts, 1, self.rng.integers(self._sizes[1], size=len(facts)))
+
+    def _any_triple(self, facts: np.ndarray) -> np.ndarray:
+        limit = self.graph.num_trained_entities
+        return self.rng.integers((limit, self._sizes[1], limit), size=facts.shape)
+
+    def _loop(self, facts: np.ndarray) -> np.ndarray:
+        sides = self.rng.integers(2, size=len(facts))
+        return _with(facts, 2 * sides, facts[np.arange(len(facts)), 2 - 2 * sides])
+
+
+def _with(facts: np.ndarray, columns: np.ndarray | int, ids: np.ndarray) -> np.ndarray:
+    changed = facts.copy()
+    changed[np.arange(len(facts)), columns] = ids
+    return changed

@@ -1,0 +1,88 @@
+"""Fits the probability that a triple is true, on held-out facts and false triples of every kind."""
+
+import numpy as np
+import tensorflow as tf
+
+from kge_keras.graph.corruption import Corrupter
+from kge_keras.graph.splits import is_among
+from kge_keras.losses import log_sigmoid
+from kge_keras.members.constraints import VIOLATIONS
+from kge_keras.ranking.answers import Answerer, both_sides
+from kge_keras.ranking.fitting import fit_shrunk, strictness
+from kge_keras.ranking.scan import Scan
+from kge_keras.slots import questions
+
+MIN_FALSE = 3000  # of a kind: on a small graph, each fact is changed several times
+SHRINKAGE = 5.0
+# What a kind of false triple weighs, where the true ones weigh 1. Absurd ones are easy to tell,
+# so they hardly move the odds of the plausible ones.
+ABSURD, BESIDE_GIVEN, LEAST = 0.15, 0.35, 0.05
+
+
+def fit_verdict(
+    answerer: Answerer, true: np.ndarray, given: np.ndarray, corrupter: Corrupter
+) -> dict[str, np.ndarray]:
+    """The coefficients that tell `true` triples from any `given` false ones and generated ones."""
+    start, count = answerer.calibration, len(true)
+    seeds = np.resize(true, (max(count, min(MIN_FALSE, 10 * count)), 3))
+    plausible = corrupter.plausible(seeds)
+    absurd = corrupter.absurd(seeds[: len(seeds) // 2], answerer.constraints.closing.triples())
+    generated = _weight_of_generated(true, given, len(start.verdict))
+    kinds = [
+        (true, np.ones(count)),
+        (given, np.full(len(given), count / max(count, len(given)))),
+        (plausible, generated[plausible[:, 1]] * count / max(1, len(plausible))),
+        (absurd, np.full(len(absurd), ABSURD * count / max(1, len(absurd)))),
+    ]
+    triples, weights = map(np.concatenate, zip(*kinds, strict=True))
+    if len(triples) == count:
+        return {}
+    signs = np.where(np.arange(len(triples)) < count, 1.0, -1.0)
+    features = both_sides(*Scan(answerer.committee, answerer.evidence)(questions(triples))).numpy()
+    violations = answerer.violations(tf.constant(triples, tf.int32)).numpy()
+    unseen = (generated * _share_that_is_true(seeds, corrupter))[triples[:, 1]]
+    size = features.shape[1]
+
+    def loss(coefficients: tf.Tensor, *batch: tf.Tensor) -> tf.Tensor:
+        features, violations, unseen, signs, weights = batch
+        logits = tf.reduce_sum(coefficients[:, :size] * features, 1)
+        logits += tf.reduce_sum(strictness(coefficients[:, size:]) * violations, 1)
+        # Where a share of the "false" triples is true, even a sure fact seems to have odds of
+        # only 1 over that share.
+        level = tf.math.log(unseen)
+        seeming = log_sigmoid(logits + level - tf.math.log1p(-unseen)) - level
+        return weights * tf.nn.softplus(-signs * seeming)
+
+    origin = [*start.verdict[0], *np.zeros(len(VIOLATIONS))]
+    # The intercept is a relation's own threshold, and is the freest.
+    shrinkage = [1.0] + [SHRINKAGE] * (len(origin) - 1)
+    data = [features, violations, unseen, signs, weights]
+    fitted = fit_shrunk(loss, origin, triples[:, 1], len(start.verdict), data, shrinkage)
+    return {"verdict": fitted[:, :size], "verdict_schema": strictness(fitted[:, size:]).numpy()}
+
+
+def _weight_of_generated(true: np.ndarray, given: np.ndarray, num_relations: int) -> np.ndarray:
+    """What the plausible false triples of each relation weigh, beside its true ones.
+
+    The user's own false triples tell how often a relation's triples are false. Generated ones
+    widen what false looks like, and make up for any that are lacking.
+    """
+    trues, falses = (np.bincount(own[:, 1], minlength=num_relations) for own in (true, given))
+    lacking = max(LEAST, 1 - len(given) / len(true))
+    return np.where(falses, np.clip(BESIDE_GIVEN * falses / np.maximum(trues, 1), lacking, 1), 1)
+
+
+def _share_that_is_true(facts: np.ndarray, corrupter: Corrupter) -> np.ndarray:
+    """For each relation, the share of the plausible false triples that are really missing facts.
+
+    They are taken to be as many as the validation facts, which a swap can be seen to hit.
+    """
+    graph, facts = corrupter.graph, np.tile(facts, (20, 1))
+    sizes, swapped = (len(graph.entities), len(graph.relations)), corrupter.swap_filler(facts)
+    hits = is_among(swapped, graph.valid, *sizes) & (swapped != facts).any(axis=1)
+    hits, others = (
+        np.bincount(facts[own, 1], minlength=sizes[1])
+        for own in (hits, ~corrupter.is_known(swapped))
+    )
+    overall = hits.sum() / max(1, others.sum())
+    return np.clip((hits + 20 * overall) / (others + 20), 1e-6, 0.5)
