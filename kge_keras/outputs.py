@@ -54,7 +54,7 @@ def _header(path: Path) -> list[str]:
     if path.suffix.lower() != ".xlsx":
         with path.open(encoding="utf-8") as file:
             line = file.readline(2**20).rstrip("\n")
-        return line.split("\t") if path.suffix.lower() == ".tsv" else [*json.loads(line)]
+        return line.split("\t") if path.suffix.lower() == ".tsv" else [*map(str, json.loads(line))]
     with zipfile.ZipFile(path) as packed, CalamineWorkbook.from_path(path) as book:
         # A workbook that was saved again has a later date of change, and may hold someone's work.
         dates = re.findall(rb"W3CDTF\">([^<]+)", packed.read("docProps/core.xml"))

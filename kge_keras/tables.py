@@ -36,7 +36,9 @@ def write_tsv(table: pd.DataFrame, target: Path | IO[str]) -> None:
 
 
 def _write_json_lines(table: pd.DataFrame, path: Path) -> None:
-    table.to_json(path, orient="records", lines=True, force_ascii=False)
+    path.touch()
+    if len(table):  # pandas would write a blank line
+        table.to_json(path, orient="records", lines=True, force_ascii=False)
 
 
 def _write_excel(table: pd.DataFrame, path: Path) -> None:

@@ -1,3 +1,5 @@
+import socket
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -51,3 +53,14 @@ def run(tmp_path_factory, facts, quick):
         export_dir=folder / "model",
         verbose=False,
     )
+
+
+@pytest.fixture
+def dead_proxy(monkeypatch):
+    """Sets `https_proxy` to a port of ours that refuses every connection."""
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        for name in ("no_proxy", "NO_PROXY", "no_grpc_proxy", "grpc_proxy"):
+            monkeypatch.delenv(name, raising=False)
+        monkeypatch.setenv("https_proxy", f"http://127.0.0.1:{closed.getsockname()[1]}")
+        yield

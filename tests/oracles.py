@@ -1,4 +1,7 @@
-"""The paper's table 1 in float64 NumPy, written from the formulas and not from the layers."""
+"""The paper's table 1, and a schema's violations, written from the formulas and not the layers."""
+
+from collections import Counter, defaultdict
+from functools import cache
 
 import numpy as np
 
@@ -67,3 +70,60 @@ def scrambled(member, seed=0):
 def random_facts(seed, entities, relations, count):
     ids = np.random.default_rng(seed).integers(0, (entities, relations, entities), (count, 3))
     return np.unique(ids, axis=0).astype(np.int32)
+
+
+def violations(facts, concepts, triples, acyclic):
+    """[triples, 5] by counting: wrong concept, second value, reversed, loop and cycle.
+
+    Cycles are looked for in the `acyclic` relations alone, which must have none.
+    """
+    facts = {tuple(fact) for fact in np.asarray(facts).tolist()}
+    # A trait is an end that an entity fills, or a concept; ties go in the order of these keys.
+    traits = defaultdict(Counter)
+    for h, r, t in facts:
+        traits[t][0, r, 0] += 1
+        traits[h][0, r, 1] += 1
+    fills = [(e, end) for e, own in traits.items() for end in own.elements()]
+    for entity in {e for e, _ in concepts}:
+        own, degree = [c for e, c in concepts if e == entity], max(1, traits[entity].total())
+        traits[entity].update({(1, c): degree / len(own) for c in own})
+    seen = Counter()
+    for entity, end in fills:
+        others = traits[entity] - Counter([end])
+        seen.update({(end, trait): n / others.total() for trait, n in others.items()})
+
+    @cache
+    def lack(entity, end):
+        main = sorted(traits[entity].items(), key=lambda item: (-item[1], item[0]))[:4]
+        total = 0
+        for trait, weight in main:
+            margins = [
+                sum(n for key, n in seen.items() if key[at] == own)
+                for at, own in enumerate((end, trait))
+            ]
+            ratio = (seen[end, trait] + 0.5) / (np.prod(margins) / seen.total() + 0.5)
+            total += (trait != end) * weight * min(0, np.log(ratio))
+        return total / max(1, sum(weight for _, weight in main))
+
+    def reaches(start, r, goal, hops=0):
+        onward = (reaches(t, r, goal, hops + 1) for h, own, t in facts if (h, own) == (start, r))
+        return (start == goal and hops > 1) or any(onward)
+
+    checks = [
+        lambda h, r, t: any(f[:2] == (h, r) and f[2] != t for f in facts),
+        lambda h, r, t: any(f[1:] == (r, t) and f[0] != h for f in facts),
+        lambda h, r, t: h != t and (t, r, h) in facts,
+        lambda h, r, t: h == t,
+        lambda h, r, t: r in acyclic and reaches(t, r, h),
+    ]
+
+    @cache
+    def cost(check, relation):
+        broken = [check(*fact) for fact in facts if fact[1] == relation]
+        return min(0, np.log(2 * (sum(broken) + 1) / (len(broken) + 1)))
+
+    rows = []
+    for h, r, t in np.asarray(triples).tolist():
+        tails, heads, *rest = (check(h, r, t) * cost(check, r) for check in checks)
+        rows.append([lack(h, (0, r, 1)) + lack(t, (0, r, 0)), tails + heads, *rest])
+    return np.array(rows)

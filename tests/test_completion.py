@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import tensorflow as tf
-from oracles import all_scores, log_sigmoid, random_facts, scrambled
+from oracles import all_scores, log_sigmoid, random_facts, scrambled, violations
 from scipy.special import expit, logsumexp
 
 from kge_keras import Committee, ComplEx, TransE, load_graph
@@ -33,7 +33,8 @@ def brute_force(predictor, is_candidate):
         gap = np.clip(score - own.mean(), -answers.MAX_GAP, answers.MAX_GAP) if len(own) else 0
         return [len(own) > 0, np.log1p(len(own)), gap / answers.NATS]
 
-    best = {}
+    best, every = {}, [*np.ndindex(len(known), len(graph.relations), len(known))]
+    broken = dict(zip(every, violations(graph.facts, graph.concepts, every, ()), strict=True))
     for a, slot, c in zip(*np.nonzero(~known), strict=True):
         if not is_candidate(a, slot, c):
             continue
@@ -48,10 +49,9 @@ def brute_force(predictor, is_candidate):
             *np.array([logit, share, -np.log(rank)]) / answers.NATS,
             *beside(c, slot ^ 1, score),
         ]
-        probability = 0.8 * expit(
-            logit + answers.MAX_RAISE + log_sigmoid(fit.review[slot] @ review)
-        )
         triple = (c, slot // 2, a) if slot % 2 else (a, slot // 2, c)
+        logit += answers.MAX_RAISE + log_sigmoid(fit.review[slot] @ review)
+        probability = 0.8 * expit(1.5 * (logit + fit.review_schema[slot] @ broken[triple]) + 1)
         best[triple] = max(probability, best.get(triple, 0))
     return pd.Series(best).sort_values(ascending=False)
 
@@ -64,6 +64,7 @@ def test_the_top_k_equals_brute_force(seed, monkeypatch):
         "GROWTH": 3,
         "REVIEWS_AT_ONCE": 40,
         "MAX_PROSPECTS": 90,
+        "REVIEWS_PER_ROW": 90,
     }.items():
         monkeypatch.setattr(completion, name, value)
     rng = np.random.default_rng(seed)
@@ -74,6 +75,8 @@ def test_the_top_k_equals_brute_force(seed, monkeypatch):
     fit = unfitted(committee)
     fit = fit._replace(
         ceiling=np.float32(0.8),
+        curve=1.5 * answers.KNOTS + 1,
+        review_schema=np.float32(rng.uniform(0, 1, fit.review_schema.shape) * [1, 1, 1, 1, 0]),
         sharpness=np.float32(rng.uniform(1, 3, fit.sharpness.shape)),
         missing=np.float32(rng.normal(0, 0.5, fit.missing.shape)),
         review=np.float32(rng.normal(0, 1, fit.review.shape)),
@@ -82,7 +85,7 @@ def test_the_top_k_equals_brute_force(seed, monkeypatch):
 
     def check(expected, k, **options):
         found = predictor.most_probable(k, **options)
-        assert len(found) == min(k, len(expected)) > 0
+        assert len(found) == min(k, len(expected)) > 0 and found.attrs["exact"]
         np.testing.assert_allclose(found["probability"], expected[:k], atol=1e-4)
         rows = list(found[TRIPLE].itertuples(index=False, name=None))
         assert len(set(rows)) == len(rows)
@@ -93,13 +96,6 @@ def test_the_top_k_equals_brute_force(seed, monkeypatch):
     )
     check(by_concept, int(rng.integers(1, 40)))
     check(brute_force(predictor, lambda *_: True), 10**4 if seed else 25, all_pairs=True)
-
-    reviewed, review = [], completion.review
-    with monkeypatch.context() as patch:
-        patch.setattr(completion, "MAX_RAISE", 1e3)  # so that every prospect is in the running
-        patch.setattr(completion, "review", lambda *a: reviewed.extend(a[1]) or review(*a))
-        predictor.most_probable(15, max_scores=30 * sizes[0])
-    assert 0 < len(reviewed) < 30 + 40 < len(by_concept)  # a bounded search bounds these too
 
     ids = by_concept.index.to_frame().to_numpy()
     wanted = (ids[:, 1] == 1) & np.isin(ids[:, ::2], [2, 5]).any(axis=1)
@@ -114,6 +110,19 @@ def test_the_top_k_equals_brute_force(seed, monkeypatch):
         rejected=predictor.labelled(ids[refused]),
         min_probability=least,
     )
+
+
+@pytest.mark.parametrize("bound", [np.inf, 10**9, 10**5])
+def test_flat_scores_do_not_prolong_the_search(monkeypatch, bound):
+    graph = graph_of(random_facts(0, 300, 2, 3000))
+    committee = Committee([ComplEx(300, 2, 4, initial_scale=1e-3, seed=0)])
+    fit = unfitted(committee)
+    predictor = Completer(graph, committee, fit._replace(review=0 * fit.review))
+    reviewed, review = [], completion.review
+    monkeypatch.setattr(completion, "review", lambda *a: reviewed.extend(a[1]) or review(*a))
+    found = predictor.most_probable(10, max_scores=bound)
+    assert len(found) == 10 and len(reviewed) < 6000  # of 360,000 in the running
+    assert "about equally probable" in found.attrs["notes"][-1]
 
 
 def covered(graph, *facts):

@@ -40,7 +40,7 @@ def test_two_devices_take_the_step_of_one(tmp_path):
         assert found["losses"][key][-1] < 0.8 * found["losses"][key][0]
 
 
-def test_two_hosts_take_the_step_of_one_and_only_the_chief_writes(tmp_path):
+def test_two_hosts_take_the_step_of_one_and_only_the_chief_writes(tmp_path, dead_proxy):
     with socket.create_server(("127.0.0.1", 0)) as a, socket.create_server(("127.0.0.1", 0)) as b:
         cluster = {"worker": [f"127.0.0.1:{own.getsockname()[1]}" for own in (a, b)]}
     configs = [{"cluster": cluster, "task": {"type": "worker", "index": i}} for i in range(2)]

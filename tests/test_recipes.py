@@ -79,3 +79,23 @@ def test_many_entities_cut_the_tables_and_the_checks_even_with_few_facts():
     fitted, notes = fit_to(graph, load_recipe("default"))
     assert (fitted.members["complex"].dim, fitted.check_facts) == (64, 500)
     assert "each check ranks 500 validation facts" in notes[-1]
+
+
+def test_what_the_user_sets_outranks_the_budget_and_every_cut_is_told(tmp_path):
+    graph = graph_with(90_000, 40_000)
+    (tmp_path / "mine.toml").write_text('base = "default"\n[pretraining]\nepochs = 50')
+    for asked in (
+        load_recipe("default", {"pretraining.epochs": 50}),
+        load_recipe(tmp_path / "mine.toml"),
+    ):
+        fitted, notes = fit_to(graph, asked)
+        assert {member.epochs for member in fitted.members.values()} == {50} and not notes
+        (tmp_path / "config.toml").write_text(to_toml(fitted))
+        assert fit_to(graph, load_recipe(tmp_path / "config.toml"))[0] == fitted
+
+    sizes = {"dim": 512, "negatives": 2048, "batch_size": 4096}
+    asked = load_recipe("default", {f"members.complex.{key}": n for key, n in sizes.items()})
+    fitted, notes = fit_to(graph, asked)
+    assert {key: getattr(fitted.members["complex"], key) for key in sizes} == sizes
+    epochs = fitted.members["complex"].epochs
+    assert notes == [f"To fit its budget on this graph, complex has epochs={epochs} (not 30)."]

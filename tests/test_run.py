@@ -2,6 +2,8 @@
 
 import io
 import json
+import os
+import re
 import shutil
 import subprocess
 import sys
@@ -10,11 +12,18 @@ import numpy as np
 import pandas as pd
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from tensorboard.plugins.base_plugin import TBContext
+from tensorboard.plugins.projector.projector_plugin import ProjectorPlugin
+from werkzeug.test import Client
 
 import kge_keras
 from kge_keras import UserError
-from kge_keras.cli import main
+from kge_keras.cli import main, printing
+from kge_keras.graph import read_triples
 from kge_keras.ranking.evaluation import Evaluator
+from kge_keras.ranking.scan import Scan
+from kge_keras.run.margins import margin
+from kge_keras.slots import questions
 
 TRIPLE = ["head", "relation", "tail"]
 
@@ -57,29 +66,25 @@ def test_the_missing_facts_are_found_with_their_support(run, facts):
 
 
 def test_predict_ranks_what_the_evaluator_ranks(run):
-    labels, news = run.labelled, np.random.default_rng(0).permutation(run.graph.facts)[:6]
+    news, entities = np.random.default_rng(0).permutation(run.graph.facts)[:6], run.graph.entities
     news[:, 2] = news[::-1, 2]
     ranks = Evaluator(run.committee, run.answerer.known).ranks(news)
-    for number, (head, relation, tail) in enumerate(labels(news)[TRIPLE].values):
-        for side, column, asked in (
-            (0, "tail", (head, relation)),
-            (1, "head", (None, relation, tail)),
-        ):
-            answer = (tail, head)[side]
-            everyone = run.predict(*asked, k=10**9, include_known=True, by_member=True)
-            assert len(everyone) == len(run.graph.entities)
-            assert (
-                list(everyone[column]).index(answer) + 1 == ranks["committee"]["raw"][side, number]
-            )
-            shown = run.graph.entities.display(run.graph.entities.id(answer))
-            assert (
-                list(everyone["by_complex"]).index(shown) + 1
-                == ranks["complex"]["raw"][side, number]
-            )
-            unknown = run.predict(*asked, k=10**9)
-            assert list(unknown[column]) == list(everyone[column][~everyone["known"]])
-            assert unknown["probability"].is_monotonic_decreasing
-            assert unknown["probability"].sum() == pytest.approx(1, abs=1e-3)
+    scan = Scan(run.committee, lambda block: [block.committee, block.members[1]])
+    scores = dict(zip(("committee", "complex"), scan(questions(news)[:, :2]), strict=True))
+    for row, (anchor, slot, answer) in enumerate(questions(news)):
+        given, column = (("head", "tail"), ("tail", "head"))[slot % 2]
+        asked = {given: entities.labels[anchor], "relation": run.graph.relations.labels[slot // 2]}
+        everyone = run.predict(**asked, k=10**9, include_known=True, by_member=True)
+        assert len(everyone) == len(entities)
+        for name, listed in (("committee", column), ("complex", "by_complex")):
+            place = list(entities.ids(everyone[listed])).index(answer) + 1
+            # Scores that are equal but for rounding may come in either order.
+            ties = np.isclose(scores[name][row], scores[name][row, answer], 1e-5, 1e-6).sum() - 1
+            assert abs(place - ranks[name]["raw"].flat[row]) <= ties < 10
+        unknown = run.predict(**asked, k=10**9)
+        assert list(unknown[column]) == list(everyone[column][~everyone["known"]])
+        assert unknown["probability"].is_monotonic_decreasing
+        assert unknown["probability"].sum() == pytest.approx(unknown["answerable"][0], rel=1e-3)
 
 
 def test_a_missing_relation_is_predicted(run):
@@ -115,7 +120,9 @@ def test_a_reloaded_run_answers_alike_and_accepts_display_names(run, command):
     expected = run.predict("person 0", "speaks")
     pd.testing.assert_frame_equal(pd.DataFrame(json.loads(printed)), expected, atol=1e-6)
     assert set(expected["head_name"]) == {"Zoë <b>"}
-    titles = command("predict", run.path, "--head", "person 0", "--relation", "speaks").out.split()
+    titles = command(
+        "predict", run.path, "--head", "Zoë <b>", "--relation", "nationality"
+    ).out.split()
     assert titles[:5] == ["tail", "probability", "by_transe", "by_complex", "by_structure"]
 
 
@@ -123,6 +130,57 @@ def test_rejected_suggestions_do_not_return(run, tmp_path, command):
     kge_keras.write_table(run.completions.head(3), tmp_path / "no.xlsx")
     printed = command("complete", run.path, "-k", 5, "--rejected", tmp_path / "no.xlsx").out
     assert rows(pd.read_csv(io.StringIO(printed), sep="\t")) == rows(run.completions[3:8])
+
+
+def test_an_input_or_a_users_file_is_never_replaced(run, facts, tmp_path, command):
+    facts.to_csv(theirs := tmp_path / "facts.tsv", sep="\t", index=False)
+    command("complete", run.path, "-k", 3, "--out", ours := tmp_path / "list.xlsx")
+    (link := tmp_path / "link.xlsx").symlink_to(ours)
+    before = theirs.read_bytes(), ours.read_bytes()
+    for arguments, message in [
+        (["complete", run.path, "--out", theirs], "is not a result of kge_keras"),
+        (["embeddings", run.path, "--out", theirs], "is not a result of kge_keras"),
+        (["score", run.path, ours, "--out", link], "is an input"),
+        (["complete", run.path, "--rejected", ours, "--out", ours], "is an input"),
+    ]:
+        assert message in command(*arguments, status=2).err
+    assert (theirs.read_bytes(), ours.read_bytes()) == before
+    command("score", run.path, theirs, "--out", ours)
+    assert len(pd.read_excel(ours)) == len(facts)
+
+
+def test_every_result_may_be_written_again(run, facts, tmp_path):
+    asked = {"include_known": True, "by_member": True}
+    results = [
+        run.completions[:2],
+        run.score(facts[:2]),
+        run.predict("person 1", "speaks", **asked),
+    ]
+    results += [run.similar("city 1"), run.embeddings().reset_index(), run.completions[:0]]
+    for ending in ("tsv", "jsonl", "xlsx"):
+        for table in [*results, results[0]]:
+            kge_keras.write_table(table, tmp_path / f"out.{ending}")
+        assert rows(read_triples(tmp_path / f"out.{ending}")) == rows(results[0])
+
+
+def test_headline_figures_have_margins_and_too_few_facts_give_none(run):
+    printed = printing.metrics(run.metrics)
+    assert "± (95%)" in printed and printed.count("±") == 5
+    assert 0.02 < run.metrics["margins"]["filtered"]["mrr"] < 0.2
+    printed = printing.metrics(run.metrics | {"by_relation": {"speaks": {"facts": 4}}})
+    assert "4 test facts are too few" in printed and not re.search(r"\d\.\d", printed)
+
+
+def test_a_margin_holds_the_true_mean_nineteen_times_in_twenty():
+    samples = np.random.default_rng(0).random((1000, 40)) < 0.9
+    assert 0.93 < np.mean([abs(own.mean() - 0.9) <= margin(own) for own in samples]) < 0.995
+
+
+def test_redirected_output_keeps_letters_that_its_code_page_lacks(tmp_path):
+    (tmp_path / "miasta.csv").write_text("Łódź,leży_w,Śląsk\nŻory,leży_w,Śląsk\n", encoding="utf-8")
+    command = [sys.executable, "-m", "kge_keras.cli", "inspect", tmp_path / "miasta.csv"]
+    printed = subprocess.check_output(command, env=os.environ | {"PYTHONIOENCODING": "cp1252"})
+    assert "leży_w" in printed.decode()
 
 
 def test_an_empty_list_is_still_a_table(run, command):
@@ -166,7 +224,12 @@ def test_tensorboard_has_losses_metrics_weights_and_labels(run):
     assert "validation/hits@10" in tags("committee")
     labels = (run.folder.logs / "entities.tsv").read_text(encoding="utf-8").splitlines()
     assert len(labels) == len(run.graph.entities) and "Zoë <b>" in labels
-    assert (run.folder.logs / "vectors.bytes").stat().st_size == 4 * run.embeddings().size
+    plugin = ProjectorPlugin(TBContext(logdir=str(run.folder.logs)))
+    name = "entities/.ATTRIBUTES/VARIABLE_VALUE"
+    reply = Client(plugin.get_plugin_apps()["/tensor"]).get(query_string={"run": ".", "name": name})
+    vectors = np.frombuffer(reply.data, np.float32).reshape(len(labels), -1)
+    expected = run.embeddings().iloc[run.graph.entities.ids(labels)]
+    np.testing.assert_allclose(vectors, expected, atol=1e-6)
 
 
 @pytest.mark.parametrize(
@@ -183,6 +246,7 @@ def test_tensorboard_has_losses_metrics_weights_and_labels(run):
         ("train --data nowhere.tsv", "not a file, a folder or a benchmark"),
         ("train --set members=transq", "Unknown scorer 'transq'"),
         ("train --from {}", "give --data"),
+        ("export {0} --to {0}/nowhere -k 3000000000", "k must be at most 100,000"),
     ],
 )
 def test_a_mistake_gives_one_message_and_status_2(run, command, arguments, message):

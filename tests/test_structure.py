@@ -3,13 +3,15 @@ from collections import defaultdict
 import numpy as np
 import pytest
 import tensorflow as tf
-from oracles import random_facts
+from oracles import random_facts, violations
 
 from kge_keras import Committee, DistMult, Structure, evaluate
 from kge_keras.members import FactIndex, rules
+from kge_keras.members.constraints import VIOLATIONS
 from kge_keras.members.structure import FEATURES
 from kge_keras.ranking.say import fit_say
 from kge_keras.ranking.support import supporting_facts
+from kge_keras.slots import triples
 
 ENTITIES, RELATIONS = 14, 2
 
@@ -72,7 +74,7 @@ def test_confidences_and_features_equal_brute_force(seed):
             if end == c
         ]
         by_path = [confidence for hops, confidence in fired if hops > 1]
-        expected[a, slot, :, c] = [
+        expected[a, slot, : -len(VIOLATIONS), c] = [
             count > 0,
             np.log1p(count),
             np.log(1e-3 + sum(share(slot, trait) for trait in others) / max(1, len(others))),
@@ -83,6 +85,14 @@ def test_confidences_and_features_equal_brute_force(seed):
             strength(by_path),
             np.log1p(sum(by_path) / rules.MIN_CONFIDENCE),
         ]
+    # The violations are those of the whole triple, but for what all of a question's answers share.
+    rows = np.int32([*np.ndindex(ENTITIES, len(slots), ENTITIES)])
+    whole = violations(facts, concepts, triples(*rows.T), acyclic=())
+    others = structure.facts.count(*rows.T[:2]).numpy() > structure.facts.contains(*rows.T).numpy()
+    whole[:, :2] -= structure.constraints.of_questions(*rows.T[:2], others).numpy()
+    expected[:, :, -len(VIOLATIONS) :] = whole.reshape(*expected.shape[:2], ENTITIES, -1).swapaxes(
+        2, 3
+    )
     anchors, asked = np.indices((ENTITIES, len(slots)), np.int32)
     everyone = np.tile(np.arange(ENTITIES, dtype=np.int32), (anchors.size, 1))
     found = structure.features(anchors.ravel(), asked.ravel(), everyone).numpy()
@@ -92,6 +102,13 @@ def test_confidences_and_features_equal_brute_force(seed):
     structure.feature_weights.assign(weights)
     scores = structure.score_all(tf.constant(anchors.T), tf.range(len(slots)))
     np.testing.assert_allclose(scores, np.einsum("asfc,sf->sac", expected, weights), atol=1e-3)
+
+
+def test_a_candidate_that_would_close_a_cycle_is_marked():
+    structure = Structure.of(np.int32([[step, 0, step + 1] for step in range(9)]), 10, 1)
+    everyone = np.tile(np.arange(10, dtype=np.int32), (2, 1))
+    cycle = structure.features(np.int32([5, 5]), np.int32([0, 1]), everyone).numpy()[:, -1]
+    assert [np.flatnonzero(own < 0).tolist() for own in cycle] == [[0, 1, 2, 3], [7, 8, 9]]
 
 
 def test_support_is_the_chain_of_known_facts_behind_a_rule():

@@ -1,4 +1,6 @@
 import json
+import re
+import zipfile
 
 import openpyxl
 import pandas as pd
@@ -38,9 +40,49 @@ def test_json_lines_and_n_triples_parse(tmp_path):
 
 def test_a_failed_write_leaves_the_old_file(tmp_path):
     path = tmp_path / "out.xlsx"
-    path.write_text("precious")
+    write_table(TABLE, path)
+    before = path.read_bytes()
     with pytest.raises(UserError, match="too large for Excel"):
         write_table(TABLE.assign(head="x" * 40_000), path)
-    assert [file.read_text() for file in tmp_path.iterdir()] == ["precious"]
+    assert [file.read_bytes() for file in tmp_path.iterdir()] == [before]
     with pytest.raises(UserError, match=r"\.tsv"):
         write_table(TABLE, tmp_path / "out.doc")
+
+
+def another_sheet(path):
+    book = openpyxl.load_workbook(path)
+    book.create_sheet("notes")
+    book.save(path)
+
+
+def saved_later(path):
+    with zipfile.ZipFile(path) as book:
+        parts = {name: book.read(name) for name in book.namelist()}
+    about = re.sub(rb"(<dcterms:modified[^>]*>)\d+", rb"\g<1>2999", parts["docProps/core.xml"])
+    with zipfile.ZipFile(path, "w") as book:
+        for name, content in (parts | {"docProps/core.xml": about}).items():
+            book.writestr(name, content)
+
+
+@pytest.mark.parametrize(
+    ("ending", "edit"),
+    [
+        ("xlsx", another_sheet),
+        ("xlsx", saved_later),
+        ("xlsx", lambda path: path.write_text("precious")),
+        ("tsv", lambda path: TABLE.assign(decision="yes").to_csv(path, sep="\t", index=False)),
+        ("tsv", lambda path: TABLE.iloc[:, :3].to_csv(path, sep="\t", index=False)),
+        ("tsv", lambda path: path.write_text("a\tb\tc", encoding="utf-16")),
+        ("jsonl", lambda path: path.write_text('["a", 2, null]')),
+        ("nt", lambda path: path.write_bytes(b"<a:a> <a:b> <a:c> .\n" + path.read_bytes())),
+    ],
+)
+def test_a_result_is_replaced_until_it_holds_someones_work(tmp_path, ending, edit):
+    path = tmp_path / f"out.{ending}"
+    write_table(TABLE[:1], path)
+    write_table(TABLE, path)
+    edit(path)
+    before = path.read_bytes()
+    with pytest.raises(UserError, match="is not a result of kge_keras"):
+        write_table(TABLE, path)
+    assert path.read_bytes() == before

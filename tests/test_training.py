@@ -17,7 +17,9 @@ from oracles import random_facts
 import kge_keras
 from kge_keras import Committee, ComplEx, UserError, load_graph
 from kge_keras.recipes import Stage, load_recipe
+from kge_keras.run import learning
 from kge_keras.run.folder import RunFolder
+from kge_keras.run.measures import Measures
 from kge_keras.training.loop import Trainer
 from kge_keras.training.monitor import Monitor
 
@@ -142,7 +144,7 @@ def test_other_test_facts_change_nothing_that_is_learned(tmp_path, facts, quick)
         pd.concat([facts, pd.DataFrame([["~new", "speaks", "language 0"]], columns=facts.columns)])
     )
     newcomer = graph.train[:, 0] == graph.entities.id("~new")
-    graph = replace(graph, train=graph.train[~newcomer], split_by_seed=False)
+    graph = replace(graph, train=graph.train[~newcomer], drawn=())
     assert graph.num_trained_entities == len(graph.entities) - 1
     others = random_facts(0, len(graph.entities), len(graph.relations), 25)
     settings = quick | {"members": "complex", "finetuning.epochs": 1}
@@ -179,3 +181,31 @@ def test_the_paper_recipe_trains_a_graph_too_small_to_hold_anything_out(tmp_path
     assert "accuracy was not measured" in " ".join(run.metrics["notes"])
     assert sorted(run.completions["head"] + run.completions["tail"]) == ["ad", "cb"]
     assert (run.committee.say.numpy() == [1, 1, 0]).all()
+
+
+def test_a_folder_without_valid_loses_no_facts_and_is_measured_as_it_ends(tmp_path, facts, quick):
+    (data := tmp_path / "data").mkdir()
+    test = facts[5::9]
+    facts.drop(test.index).to_csv(data / "train.csv", index=False)
+    test.to_csv(data / "test.csv", index=False)
+    options = {"out": tmp_path / "run", "export_dir": tmp_path / "model", "verbose": False}
+    run = kge_keras.train(data, settings=quick | {"members": "complex"}, **options)
+    assert len(run.graph.valid) > 30
+    learned = run.labelled(run.committee.members[-1].facts.triples())
+    assert len(learned) == len(facts) - len(test) and learned.merge(test).empty
+    direct = kge_keras.evaluate(run.committee, run.graph.test, run.graph.facts)
+    for found in (run.metrics, kge_keras.load(run.path).evaluate()):
+        assert found["valid"] == run.metrics["valid"]
+        assert found["test"]["committee"]["filtered"]["average"] == pytest.approx(
+            direct["committee"]["filtered"]["average"], abs=1e-3
+        )
+
+
+def test_a_member_that_takes_over_is_named(run):
+    def notes(committee):
+        return " ".join(learning._caveats(run.graph, Measures(run.graph, committee), False, False))
+
+    committee = Committee(run.committee.members)
+    assert "whole say" not in notes(committee)
+    committee.say.assign(committee.say * np.float32([[0], [1], [0]]))
+    assert "complex alone ranked" in notes(committee)

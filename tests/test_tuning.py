@@ -60,7 +60,7 @@ def test_the_starting_recipe_wins_when_no_trial_beats_it(tmp_path, facts, space)
     assert len(late.trials) == 2
 
 
-def test_parallel_workers_are_killed_and_the_search_goes_on(tmp_path, facts, space):
+def test_parallel_workers_are_killed_and_the_search_goes_on(tmp_path, facts, space, dead_proxy):
     facts.to_csv(tmp_path / "facts.tsv", sep="\t", index=False)
     path = space("[members.distmult]\nlearning_rate = { min = 0.01, max = 0.5, log = true }")
     command = [sys.executable, "-m", "kge_keras.cli", "tune", "--data=facts.tsv", "--out=out"]

@@ -26,15 +26,18 @@ class Corrupter:
         """One end swapped for another entity that fills that end in training."""
         return self._unknown(facts, self.swap_filler)
 
-    def absurd(self, facts: np.ndarray, closing: np.ndarray) -> np.ndarray:
-        """About as many as `facts`: with any entity at one end, with any relation, random, reversed
-        or with one entity at both ends, and some of the triples that are `closing` a cycle."""
-        changes = [self._any_end] * 4 + [self._any_relation, self._any_triple, self._loop]
-        changes += [lambda facts: facts[:, ::-1]] * 2
+    def random(self, facts: np.ndarray) -> np.ndarray:
+        """With any entity at one end, with any relation, or with all three parts at random."""
+        changes = [self._any_end] * 4 + [self._any_relation, self._any_triple]
         parts = np.array_split(self.rng.permutation(facts), len(changes))
-        cycles = closing[self.rng.permutation(len(closing))[: len(parts[0]) // 2]]
-        found = map(self._unknown, parts, changes)
-        return np.concatenate([*found, cycles[~self.is_known(cycles)]]).astype(np.int32)
+        return np.concatenate([*map(self._unknown, parts, changes)]).astype(np.int32)
+
+    def circular(self, facts: np.ndarray, closing: np.ndarray) -> np.ndarray:
+        """Reversed, or with one entity at both ends, and some triples that are `closing` a cycle."""
+        few = len(facts) // 4
+        cycles = closing[self.rng.permutation(len(closing))[:few]]
+        found = np.concatenate([self._loop(facts[:few]), facts[few:, ::-1], cycles])
+        return found[~self.is_known(found)]
 
     def swap_filler(self, facts: np.ndarray) -> np.ndarray:
         """Half of the fillers are drawn by their number of facts, and half uniformly. With the

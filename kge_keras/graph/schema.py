@@ -3,6 +3,7 @@
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
@@ -15,6 +16,7 @@ RARE = 0.2  # a concept is foreign to a slot that it fills this often, beside it
 NAMED, MIN_NAMED = 3, 0.1  # concepts that are named for a slot, and the share that each must have
 MAIN_TRAITS = 4  # by which an entity's concept is judged
 UNSEEN = 0.5  # added to the seen and the expected count, so that a few facts prove little
+UNTANGLINGS = 5  # rounds in which the facts that make cycles are sought
 # The paths that are kept to find cycles: their length, their number for each fact, and in all.
 MAX_DEPTH, PATHS_PER_FACT, MAX_PATHS = 32, 50, 5_000_000
 
@@ -160,12 +162,21 @@ class Schema:
             places = starts[chosen], stops[chosen]
             return sparse.csr_array((np.ones(len(places[0])), places), (len(nodes), len(nodes)))
 
-        every = edges(np.ones(len(starts), bool))
-        knot = connected_components(every, connection="strong")[1] if len(nodes) else nodes
-        # One wrong fact can tie much of a hierarchy into a knot. Those that lead back, from
-        # where the edges gather to where they start, are the exceptions.
-        level = np.argsort(np.argsort(every.sum(axis=0) - every.sum(axis=1), kind="stable"))
-        leads_back = (knot[starts] == knot[stops]) & (level[starts] > level[stops])
+        # One wrong fact can tie much of a hierarchy into a knot. So the facts that lead furthest
+        # back, from where edges gather to where they start, are taken out a few at a time.
+        tangled, leads_back = np.ones(len(starts), bool), np.zeros(len(starts), bool)
+        level = edges(tangled).sum(axis=0) - edges(tangled).sum(axis=1)
+        level = np.argsort(np.argsort(level, kind="stable"))
+        drop = level[starts] - level[stops]
+        for share in (*[MAX_EXCEPTIONS / UNTANGLINGS] * UNTANGLINGS, 1):
+            if not tangled.any():
+                break
+            knot = connected_components(edges(tangled), connection="strong")[1]
+            tangled &= knot[starts] == knot[stops]
+            back = np.flatnonzero(tangled & (drop > 0))
+            turn = pd.Series(-drop[back]).groupby(relations[back]).rank("first").to_numpy() - 1
+            worst = back[turn < share * self.sizes[relations[back]]]
+            leads_back[worst], tangled[worst] = True, False
         cyclic = self.mutual + np.bincount(relations[leads_back], minlength=self.num_relations)
         is_acyclic = cyclic <= MAX_EXCEPTIONS * self.sizes
         kept = edges(is_acyclic[relations] & ~leads_back)

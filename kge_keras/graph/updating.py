@@ -117,7 +117,7 @@ def _with_concepts_of(old: Graph, new: Graph) -> Graph:
         own = [labels[entities], np.array(graph.concept_labels, object)[concepts]]
         stated = labels[graph.facts[_gives_concepts(graph.facts, graph)][:, ::2]]
         table = pd.DataFrame({"entity": own[0], "concept": own[1]})
-        return table, ~pd.MultiIndex.from_arrays(own).isin(map(tuple, stated))
+        return table, ~pd.MultiIndex.from_arrays(own).isin([*map(tuple, stated)])
 
     (before, was_given), (now, is_given) = rows(old), rows(new)
     remains = before["entity"].isin(new.entities.labels)

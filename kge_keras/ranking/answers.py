@@ -41,6 +41,7 @@ class Calibration(NamedTuple):
     relation_schema: np.ndarray  # [violations]
     curve: np.ndarray  # [knots]: what a completion's log-odds become at each of KNOTS
     answerable: np.ndarray  # [slots, features]: whether a question lacks an answer at all
+    linked: np.ndarray  # []: the least chance that a pair lacks a relation
 
 
 class Answerer:
@@ -212,7 +213,8 @@ class Answerer:
 
         scores = tf.map_fn(scores_of, [heads, tails], fn_output_signature=tf.float32)
         ids, best = top_k(scores, k)
-        answerable = judge(tf.stack([heads, tf.maximum(ids[:, 0], 0), tails], 1))["probability"]
+        judged = judge(tf.stack([heads, tf.maximum(ids[:, 0], 0), tails], 1))
+        answerable = tf.maximum(judged["probability"], self.calibration.linked)
         return _shared_out(ids, best - tf.reduce_logsumexp(scores, 1, keepdims=True), answerable)
 
     def embed(self, ids: tf.Tensor) -> tf.Tensor:

@@ -85,6 +85,7 @@ def schema_coefficients(num_relations: int) -> dict[str, np.ndarray]:
         "verdict_schema": np.ones((num_relations, len(VIOLATIONS)), np.float32),
         "review_schema": np.ones((2 * num_relations, len(VIOLATIONS)), np.float32),
         "relation_schema": np.ones(len(VIOLATIONS), np.float32),
+        "linked": floats(0),
         "answerable": np.tile(answerable, (2 * num_relations, 1)),
     }
 

@@ -14,9 +14,10 @@ from kge_keras.slots import questions
 
 MIN_FALSE = 3000  # of a kind: on a small graph, each fact is changed several times
 SHRINKAGE = 5.0
-# What a kind of false triple weighs, where the true ones weigh 1. Absurd ones are easy to tell,
-# so they hardly move the odds of the plausible ones.
-ABSURD, BESIDE_GIVEN, LEAST = 0.15, 0.35, 0.05
+# What a kind of false triple weighs, where the true ones weigh 1. One that plainly breaks the
+# schema counts in full, and hardly moves the odds of the others, since it is easy to tell.
+HARMLESS, PLAIN = 0.1, -1.0
+BESIDE_GIVEN, LEAST = 0.35, 0.05
 
 
 def fit_verdict(
@@ -26,13 +27,18 @@ def fit_verdict(
     start, count = answerer.calibration, len(true)
     seeds = np.resize(true, (max(count, min(MIN_FALSE, 10 * count)), 3))
     plausible = corrupter.plausible(seeds)
-    absurd = corrupter.absurd(seeds[: len(seeds) // 2], answerer.constraints.closing.triples())
+    # People also ask about twists of the facts that they know.
+    taught = corrupter.graph.train[
+        corrupter.rng.integers(len(corrupter.graph.train), size=len(seeds) // 4)
+    ]
+    random = corrupter.random(np.concatenate([taught, seeds[: len(taught)]]))
+    circular = corrupter.circular(taught, answerer.constraints.closing.triples())
     generated = _weight_of_generated(true, given, len(start.verdict))
     kinds = [
         (true, np.ones(count)),
         (given, np.full(len(given), count / max(count, len(given)))),
         (plausible, generated[plausible[:, 1]] * count / max(1, len(plausible))),
-        (absurd, np.full(len(absurd), ABSURD * count / max(1, len(absurd)))),
+        *((own, np.full(len(own), count / max(1, len(own)))) for own in (random, circular)),
     ]
     triples, weights = map(np.concatenate, zip(*kinds, strict=True))
     if len(triples) == count:
@@ -40,6 +46,8 @@ def fit_verdict(
     signs = np.where(np.arange(len(triples)) < count, 1.0, -1.0)
     features = both_sides(*Scan(answerer.committee, answerer.evidence)(questions(triples))).numpy()
     violations = answerer.violations(tf.constant(triples, tf.int32)).numpy()
+    is_absurd = np.arange(len(triples)) >= len(triples) - len(random) - len(circular)
+    weights[is_absurd & (violations.min(axis=1) > PLAIN)] *= HARMLESS
     unseen = (generated * _share_that_is_true(seeds, corrupter))[triples[:, 1]]
     size = features.shape[1]
 

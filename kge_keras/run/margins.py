@@ -13,7 +13,8 @@ def margin(values: np.ndarray) -> float:
     """Of the mean of values from 0 to 1. Agresti and Coull's four extra values keep a few equal
     ones from looking certain."""
     padded = np.append(values, [0, 0, 1, 1])
-    return float(Z * padded.std() / len(padded) ** 0.5)
+    shift = abs(padded.mean() - np.mean(values)) if len(values) else 0
+    return float(Z * padded.std() / len(padded) ** 0.5 + shift)
 
 
 def figure(table: dict[str, Any], key: str, style: str = ".3f") -> str:

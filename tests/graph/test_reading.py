@@ -232,3 +232,8 @@ def test_the_limit_applies_to_unpacked_size(write, tmp_path, monkeypatch):
     for path in [tmp_path / "a.xlsx", write(gzip.compress(b"a,r,b\n" * 100_000))]:
         with pytest.raises(UserError, match="unpacked, holds more than the limit"):
             load_graph(path)
+
+
+def test_a_column_may_hold_no_ascii_label_at_all(tmp_path):
+    (path := tmp_path / "miasta.csv").write_text("Łódź,leży,Śląsk\nZ\u0307ory,leży,Śląsk", "utf-8")
+    assert read_triples(path)["head"].tolist() == ["Łódź", "Żory"]

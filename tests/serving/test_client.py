@@ -183,3 +183,8 @@ def test_query_refuses_an_unclear_task(query, tmp_path):
     ]:
         status, _, err = query(*arguments)
         assert status == 2 and message in err
+
+
+def test_a_server_on_this_machine_is_not_asked_through_a_proxy(server, dead_proxy):
+    with Client(server.address, "world") as client:
+        assert len(client.predict("person 1", "nationality")) == 10

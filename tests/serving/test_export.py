@@ -1,6 +1,7 @@
 """The SavedModel itself, against `predict` and against TF Serving's rules for a model."""
 
 import json
+import shutil
 import subprocess
 import sys
 import unicodedata
@@ -24,6 +25,7 @@ from kge_keras.ranking.frozen import Frozen, freeze
 from kge_keras.run.predictor import Predictor
 from kge_keras.serving import versions
 from kge_keras.serving.export import export
+from kge_keras.serving.lineage import default_folder, served_k
 from kge_keras.serving.protocol import INPUTS, predict_request
 from kge_keras.serving.session import Loaded
 
@@ -239,3 +241,13 @@ def test_a_failed_export_never_shows_a_version(everyone, tmp_path, monkeypatch):
     with pytest.raises(UserError, match="No space left"):
         export(everyone.predictor.answerer, everyone.predictor.graph, tmp_path, K)
     assert not list(tmp_path.iterdir())
+
+
+def test_another_graph_never_becomes_the_next_version(everyone, run, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    taken = shutil.copytree(everyone.path.parent, Path("saved_models", run.graph.name))
+    with pytest.raises(UserError, match="holds the model of another graph"):
+        run.export(taken)
+    assert [path.name for path in taken.iterdir()] == ["1"]
+    assert default_folder(run.graph) == Path("saved_models/dataframe-2")
+    assert default_folder(everyone.predictor.graph) == taken and served_k(taken) == K

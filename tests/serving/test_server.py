@@ -22,7 +22,6 @@ from tensorflow_serving.apis.predict_pb2 import PredictRequest, PredictResponse
 from tensorflow_serving.apis.prediction_service_pb2_grpc import PredictionServiceStub
 from tensorflow_serving.config.model_server_config_pb2 import ModelServerConfig
 
-from kge_keras import load_graph
 from kge_keras.cli import main
 from kge_keras.cli.arguments import parser
 from kge_keras.serving.connection import BATCH
@@ -188,6 +187,7 @@ def test_the_real_server_is_preferred_and_gets_no_port_of_its_own(serving, tmp_p
             assert (host, connection.recv(4)) == ("127.0.0.1", b"PING")
     flags = json.loads(server.log.read_text().splitlines()[1])
     assert (flags["port"], flags["model_name"]) == ("0", "world")
+    assert flags["max_num_load_retries"] == "0"
     assert flags["model_base_path"] == str(tmp_path / "world")
     assert server.process.returncode == 0
     with pytest.raises(ProcessLookupError):
@@ -221,8 +221,11 @@ def test_the_defaults_and_the_tracked_configuration_agree():
     named = re.findall(r"=/models/(\S+)", compose)
     assert len(named) == 2 and all((CONFIGURATION / name).exists() for name in named)
 
-    models = text_format.Parse((CONFIGURATION / "models.config").read_text(), ModelServerConfig())
-    (model,), sample = models.model_config_list.config, load_graph(None).name
-    assert (model.name, model.base_path) == (sample, f"/models/{sample}")
+    # A listed folder that is missing would stop the server, so the one entry is an example.
+    listed = (CONFIGURATION / "models.config").read_text()
+    models = text_format.Parse(listed, ModelServerConfig())
+    assert models.HasField("model_config_list") and not models.model_config_list.config
+    models = text_format.Parse(listed.replace("  # ", "  "), ModelServerConfig())
+    assert [own.base_path for own in models.model_config_list.config] == ["/models/facts"]
     batching = (CONFIGURATION / "batching.config").read_text()
     assert int(re.search(r"max_batch_size \{ value: (\d+)", batching)[1]) >= BATCH
