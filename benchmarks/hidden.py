@@ -12,6 +12,7 @@ import pandas as pd
 from triples import TRIPLE, among, fillers, read, swap
 
 import kge_keras
+from kge_keras.graph.assembly import TYPE_RELATIONS
 from kge_keras.graph.splits import held_out_size, hold_out
 
 LISTED, SCORED = 1000, 3000
@@ -22,7 +23,8 @@ def hide(facts: pd.DataFrame, seed: int) -> tuple[pd.DataFrame, pd.DataFrame]:
     ends = pd.factorize(pd.concat([facts["head"], facts["tail"]]))[0].reshape(2, -1)
     ids = np.column_stack([ends[0], pd.factorize(facts["relation"])[0], ends[1]])
     size = held_out_size(len(facts) * 10 // 11)
-    hidden = hold_out(ids, 1, 1000 + seed, np.zeros(len(ids), bool), size)[1]
+    pinned = facts["relation"].isin(TYPE_RELATIONS).to_numpy()  # as in the validation facts
+    hidden = hold_out(ids, 1, 1000 + seed, pinned, size)[1]
     is_hidden = among(pd.DataFrame(ids, columns=TRIPLE), pd.DataFrame(hidden, columns=TRIPLE))
     return facts[~is_hidden], facts[is_hidden]
 

@@ -33,7 +33,7 @@ class Corrupter:
         return np.concatenate([*map(self._unknown, parts, changes)]).astype(np.int32)
 
     def circular(self, facts: np.ndarray, closing: np.ndarray) -> np.ndarray:
-        """Reversed, or with one entity at both ends, and some triples that are `closing` a cycle."""
+        """Reversed, or with one entity at both ends, and some of those `closing` a cycle."""
         few = len(facts) // 4
         cycles = closing[self.rng.permutation(len(closing))[:few]]
         found = np.concatenate([self._loop(facts[:few]), facts[few:, ::-1], cycles])

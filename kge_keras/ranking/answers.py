@@ -30,7 +30,7 @@ class Calibration(NamedTuple):
 
     sharpness: np.ndarray  # [slots]: multiplies the committee's score
     verdict: np.ndarray  # [relations, features]
-    threshold: np.ndarray  # []: the probability from which the verdict is yes
+    threshold: np.ndarray  # [relations]: the probability from which the verdict is yes
     missing: np.ndarray  # [slots, features]: from the question that proposes a triple
     review: np.ndarray  # [slots, features]: corrects that, from the triple's other question
     ceiling: np.ndarray  # []: the chance that even a sure fact is among the held-out ones
@@ -138,7 +138,7 @@ class Answerer:
         votes = tf.maximum(*tf.split(votes, 2))
         return {
             "probability": probability,
-            "verdict": probability >= self.calibration.threshold,
+            "verdict": probability >= tf.gather(fit.threshold, relations),
             "known": is_known,
             "agreement": tf.reduce_mean(tf.cast(votes >= AGREES_FROM, tf.float32), 1),
             "votes": votes,

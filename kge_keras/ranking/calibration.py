@@ -68,7 +68,7 @@ def unfitted(committee: Committee) -> Calibration:
     return Calibration(
         sharpness=np.ones(2 * num_relations, np.float32),
         verdict=np.tile(floats([4, *side, *side] + [0] * 2 * len(side)), (num_relations, 1)),
-        threshold=floats(0.5),
+        threshold=np.full(num_relations, 0.5, np.float32),
         missing=np.tile(floats([0, -2, 0, 0, 0, 0]), (2 * num_relations, 1)),
         review=np.tile(floats([0, 0, 2, 0, 0, 0, 0]), (2 * num_relations, 1)),
         ceiling=floats(1),

@@ -15,7 +15,8 @@ from kge_keras.ranking.scan import Scan
 from kge_keras.slots import questions, triples, turned
 
 PROSPECTS = 32  # of each question
-SHRINKAGE = 20.0
+# A slot's intercept is the freest, since relations differ most in how complete they are.
+SHRINKAGE, OF_INTERCEPT = 20.0, 0.5
 MIDDLE = len(KNOTS) // 2
 Coefficients = dict[str, np.ndarray]
 
@@ -61,7 +62,12 @@ def _fit_missing(answerer: Answerer, slots: np.ndarray, data: list[np.ndarray]) 
         return tf.reduce_sum(_loss(logits, log_sigmoid(coefficients[:, -1:]), *batch[2:]), 1)
 
     start = answerer.calibration.missing
-    shrinkage = [SHRINKAGE] * start.shape[1] + [1e6]  # one ceiling for all
+    shrinkage = [
+        SHRINKAGE,
+        OF_INTERCEPT,
+        *[SHRINKAGE] * (start.shape[1] - 2),
+        1e6,
+    ]  # one ceiling for all
     fitted = fit_shrunk(loss, [*start[0], 1], slots, len(start), data, shrinkage)
     return {"missing": fitted[:, :-1], "ceiling": floats(expit(fitted[:, -1].mean()))}
 
@@ -86,7 +92,8 @@ def _fit_review(
     violations = answerer.violations(tf.constant(triples(*proposed.T), tf.int32)).numpy()
     data = [violations, logits, *answerer.features(turned(proposed))]
     origin = [*start.review[0], *np.zeros(len(VIOLATIONS))]
-    fitted = fit_shrunk(loss, origin, slots, len(start.review), data + outcomes, SHRINKAGE)
+    shrinkage = [OF_INTERCEPT] + [SHRINKAGE] * (len(origin) - 1)
+    fitted = fit_shrunk(loss, origin, slots, len(start.review), data + outcomes, shrinkage)
     return {
         "review": fitted[:, :size],
         "review_schema": strictness(fitted[:, size:]).numpy(),

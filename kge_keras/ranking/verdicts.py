@@ -2,13 +2,14 @@
 
 import numpy as np
 import tensorflow as tf
+from scipy.special import expit
 
 from kge_keras.graph.corruption import Corrupter
 from kge_keras.graph.splits import is_among
 from kge_keras.losses import log_sigmoid
 from kge_keras.members.constraints import VIOLATIONS
 from kge_keras.ranking.answers import Answerer, both_sides
-from kge_keras.ranking.fitting import fit_shrunk, strictness
+from kge_keras.ranking.fitting import fit_shrunk, floats, strictness
 from kge_keras.ranking.scan import Scan
 from kge_keras.slots import questions
 
@@ -17,7 +18,11 @@ SHRINKAGE = 5.0
 # What a kind of false triple weighs, where the true ones weigh 1. One that plainly breaks the
 # schema counts in full, and hardly moves the odds of the others, since it is easy to tell.
 HARMLESS, PLAIN = 0.1, -1.0
+CIRCULAR = 3  # the members believe these most, once they have seen a few
 BESIDE_GIVEN, LEAST = 0.35, 0.05
+# The share of a relation's plausible false triples that may get a yes, the number of them that
+# is needed to tell, and log-odds that are a yes in any case.
+MAX_FALSE_YES, MIN_CUT, MAX_CUT = 0.1, 30, 2.0
 
 
 def fit_verdict(
@@ -38,7 +43,8 @@ def fit_verdict(
         (true, np.ones(count)),
         (given, np.full(len(given), count / max(count, len(given)))),
         (plausible, generated[plausible[:, 1]] * count / max(1, len(plausible))),
-        *((own, np.full(len(own), count / max(1, len(own)))) for own in (random, circular)),
+        (random, np.full(len(random), count / max(1, len(random)))),
+        (circular, np.full(len(circular), CIRCULAR * count / max(1, len(circular)))),
     ]
     triples, weights = map(np.concatenate, zip(*kinds, strict=True))
     if len(triples) == count:
@@ -48,13 +54,16 @@ def fit_verdict(
     violations = answerer.violations(tf.constant(triples, tf.int32)).numpy()
     is_absurd = np.arange(len(triples)) >= len(triples) - len(random) - len(circular)
     weights[is_absurd & (violations.min(axis=1) > PLAIN)] *= HARMLESS
-    unseen = (generated * _share_that_is_true(seeds, corrupter))[triples[:, 1]]
+    really_true = _share_that_is_true(seeds, corrupter)
+    unseen = (generated * really_true)[triples[:, 1]]
     size = features.shape[1]
 
+    def final(coefficients: tf.Tensor, features: tf.Tensor, violations: tf.Tensor) -> tf.Tensor:
+        penalty = tf.reduce_sum(strictness(coefficients[:, size:]) * violations, 1)
+        return tf.reduce_sum(coefficients[:, :size] * features, 1) + penalty
+
     def loss(coefficients: tf.Tensor, *batch: tf.Tensor) -> tf.Tensor:
-        features, violations, unseen, signs, weights = batch
-        logits = tf.reduce_sum(coefficients[:, :size] * features, 1)
-        logits += tf.reduce_sum(strictness(coefficients[:, size:]) * violations, 1)
+        logits, (unseen, signs, weights) = final(coefficients, *batch[:2]), batch[2:]
         # Where a share of the "false" triples is true, even a sure fact seems to have odds of
         # only 1 over that share.
         level = tf.math.log(unseen)
@@ -66,7 +75,25 @@ def fit_verdict(
     shrinkage = [1.0] + [SHRINKAGE] * (len(origin) - 1)
     data = [features, violations, unseen, signs, weights]
     fitted = fit_shrunk(loss, origin, triples[:, 1], len(start.verdict), data, shrinkage)
-    return {"verdict": fitted[:, :size], "verdict_schema": strictness(fitted[:, size:]).numpy()}
+    is_plausible = ~is_absurd & (np.arange(len(triples)) >= count + len(given))
+    logits = final(fitted[triples[:, 1]], features, violations).numpy()[is_plausible]
+    cuts = _cuts(logits, plausible[:, 1], MAX_FALSE_YES + really_true)
+    cuts[np.unique(given[:, 1])] = 0  # the user's own false triples say what is even odds
+    return {
+        "verdict": fitted[:, :size],
+        "verdict_schema": strictness(fitted[:, size:]).numpy(),
+        "threshold": floats(expit(cuts)),
+    }
+
+
+def _cuts(logits: np.ndarray, relations: np.ndarray, allowed: np.ndarray) -> np.ndarray:
+    """For each relation, the log-odds from 0 up that only the `allowed` share of false triples
+    reach. Where it has few of those, all relations' decide."""
+    cuts = np.zeros(len(allowed))
+    for relation, share in enumerate(allowed if len(logits) else ()):
+        own = logits[relations == relation]
+        cuts[relation] = np.quantile(own if len(own) >= MIN_CUT else logits, 1 - share)
+    return np.clip(cuts, 0, MAX_CUT)
 
 
 def _weight_of_generated(true: np.ndarray, given: np.ndarray, num_relations: int) -> np.ndarray:

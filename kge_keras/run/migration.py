@@ -12,8 +12,11 @@ CERTAIN = 30.0  # log-odds that round to a probability of 1
 
 
 def calibration_of_format_1(arrays: list[np.ndarray]) -> Calibration:
-    """It had seven arrays in order and no schema, and took every question to have an answer."""
+    """It had seven arrays in order, one threshold and no schema, and took every question to have
+    an answer."""
     unused = {name: 0 * own for name, own in schema_coefficients(len(arrays[1])).items()}
     unused["answerable"][:, 0], unused["linked"] = CERTAIN, np.ones((), np.float32)
     names = ("sharpness", "verdict", "threshold", "missing", "review", "ceiling", "relation")
-    return Calibration(**dict(zip(names, arrays, strict=True)), curve=KNOTS, **unused)
+    stored = dict(zip(names, arrays, strict=True))
+    stored["threshold"] = np.full(len(stored["verdict"]), stored["threshold"])
+    return Calibration(**stored, curve=KNOTS, **unused)

@@ -110,7 +110,9 @@ class Inheritance:
             weights = self.committee.members[-1].feature_weights.numpy()
             structure.feature_weights.assign(_rows(weights, self._slots))
         own = self.calibration
-        ids = dict.fromkeys(("verdict", "verdict_schema"), self._relations) | dict.fromkeys(
+        ids = dict.fromkeys(
+            ("verdict", "verdict_schema", "threshold"), self._relations
+        ) | dict.fromkeys(
             ("sharpness", "missing", "review", "review_schema", "answerable"), self._slots
         )
         return own._replace(**{name: _rows(getattr(own, name), ids[name]) for name in ids})
