@@ -60,5 +60,5 @@ def _header(path: Path) -> list[str]:
         dates = re.findall(rb"W3CDTF\">([^<]+)", packed.read("docProps/core.xml"))
         if book.sheet_names != [SHEET] or len(set(dates)) != 1:
             return []
-        (row,) = book.get_sheet_by_index(0).to_python(nrows=1)
+        (row,) = book.get_sheet_by_index(0, load_merged_cells=False).to_python(nrows=1)
     return [str(cell).removesuffix(".0") for cell in row]

@@ -122,11 +122,22 @@ def test_false_triples_are_of_every_kind_and_never_known():
     assert min(kinds["loop"], kinds["reversed"], kinds["other"]) >= 15
 
 
+def test_the_expected_draws_of_a_triple_are_close_to_a_simulation():
+    graph = load_graph(pd.DataFrame(random_facts(0, 12, 2, 90), columns=TRIPLE).astype(str))
+    corrupter = Corrupter(graph, graph.facts, np.random.default_rng(0))
+    drawn, counts = np.unique(
+        corrupter.plausible(np.tile(graph.train, (300, 1))), axis=0, return_counts=True
+    )
+    expected = corrupter.expected_draws(drawn)
+    assert np.corrcoef(expected, counts)[0, 1] > 0.9
+    assert expected.sum() == pytest.approx(counts.sum() / 300, rel=0.2)
+
+
 def test_given_false_triples_never_crowd_the_generated_ones_out():
     def facts(*counts):
         return np.column_stack([np.repeat(range(len(counts)), counts)] * 3)
 
-    assert _weight_of_generated(facts(50, 50), facts(100, 0), 2).tolist() == [0.7, 1]
+    assert _weight_of_generated(facts(50, 50), facts(100, 0), 2).tolist() == [0.4, 1]
     assert _weight_of_generated(facts(50, 50), facts(1, 1), 2).tolist() == [0.98, 0.98]
 
 

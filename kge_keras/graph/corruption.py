@@ -16,7 +16,7 @@ class Corrupter:
     def __init__(self, graph: Graph, known: np.ndarray, rng: np.random.Generator) -> None:
         self.graph, self.rng = graph, rng
         self._sizes = len(graph.entities), len(graph.relations)
-        self._known = np.sort(fact_keys(known, *self._sizes))
+        self._keys = np.sort(fact_keys(known, *self._sizes))
         # An end is 2r for the head of relation r, and 2r + 1 for its tail.
         ends = 2 * graph.train[:, 1:2].astype(np.int64) + [0, 1]
         self._fillers = np.sort(ends * self._sizes[0] + graph.train[:, ::2], axis=None)
@@ -24,7 +24,7 @@ class Corrupter:
 
     def plausible(self, facts: np.ndarray) -> np.ndarray:
         """One end swapped for another entity that fills that end in training."""
-        return self._unknown(facts, self.swap_filler)
+        return self._unknown(facts, self._any_filler)
 
     def random(self, facts: np.ndarray) -> np.ndarray:
         """With any entity at one end, with any relation, or with all three parts at random."""
@@ -37,9 +37,28 @@ class Corrupter:
         few = len(facts) // 4
         cycles = closing[self.rng.permutation(len(closing))[:few]]
         found = np.concatenate([self._loop(facts[:few]), facts[few:, ::-1], cycles])
-        return found[~self.is_known(found)]
+        return found[~self._is_known(found)]
 
-    def swap_filler(self, facts: np.ndarray) -> np.ndarray:
+    def expected_draws(self, triples: np.ndarray) -> np.ndarray:
+        """About how often `plausible`, given all of train, would make each unknown triple."""
+        width = self._sizes[0]
+        draws, taken = np.zeros(len(triples)), np.zeros(len(triples))
+        for side in (0, 1):
+            lowest = (2 * triples[:, 1].astype(np.int64) + side) * width
+            opposite = lowest + (1 - 2 * side) * width
+            sources = _count(self._fillers, opposite + triples[:, 2 - 2 * side])
+            sizes = [
+                np.maximum(_count(pool, lowest, width), 1)
+                for pool in (self._fillers, self._distinct)
+            ]
+            own = _count(self._fillers, lowest + triples[:, 2 * side])
+            draws += sources * (own / sizes[0] + (own > 0) / sizes[1]) / 4
+            taken += sources / sizes[1] / 2
+        # A triple that is known, from any split, is drawn again.
+        taken *= len(self._keys) / len(self.graph.train)
+        return draws / np.maximum(1 - taken, 1 / ATTEMPTS)
+
+    def _any_filler(self, facts: np.ndarray) -> np.ndarray:
         """Half of the fillers are drawn by their number of facts, and half uniformly. With the
         former alone, a rare filler would be no sign of a false triple."""
         sides, width = self.rng.integers(2, size=len(facts)), self._sizes[0]
@@ -55,15 +74,14 @@ class Corrupter:
             facts, 2 * sides, np.where(by_facts, draw(self._fillers), draw(self._distinct))
         )
 
-    def is_known(self, triples: np.ndarray) -> np.ndarray:
-        keys = fact_keys(triples, *self._sizes)
-        return np.searchsorted(self._known, keys, "right") > np.searchsorted(self._known, keys)
+    def _is_known(self, triples: np.ndarray) -> np.ndarray:
+        return _count(self._keys, fact_keys(triples, *self._sizes)) > 0
 
     def _unknown(self, facts: np.ndarray, change: Callable) -> np.ndarray:
         false, rows = facts.copy(), np.arange(len(facts))
         for _ in range(ATTEMPTS):
             false[rows] = change(facts[rows])
-            rows = rows[self.is_known(false[rows])]
+            rows = rows[self._is_known(false[rows]) | (false[rows] == facts[rows]).all(axis=1)]
         return np.delete(false, rows, axis=0)
 
     def _any_end(self, facts: np.ndarray) -> np.ndarray:
@@ -82,6 +100,10 @@ class Corrupter:
     def _loop(self, facts: np.ndarray) -> np.ndarray:
         sides = self.rng.integers(2, size=len(facts))
         return _with(facts, 2 * sides, facts[np.arange(len(facts)), 2 - 2 * sides])
+
+
+def _count(ordered: np.ndarray, first: np.ndarray, width: int = 1) -> np.ndarray:
+    return np.searchsorted(ordered, first + width) - np.searchsorted(ordered, first)
 
 
 def _with(facts: np.ndarray, columns: np.ndarray | int, ids: np.ndarray) -> np.ndarray:

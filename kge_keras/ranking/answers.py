@@ -41,7 +41,7 @@ class Calibration(NamedTuple):
     relation_schema: np.ndarray  # [violations]
     curve: np.ndarray  # [knots]: what a completion's log-odds become at each of KNOTS
     answerable: np.ndarray  # [slots, features]: whether a question lacks an answer at all
-    linked: np.ndarray  # []: the least chance that a pair lacks a relation
+    linked: np.ndarray  # []: the odds that a pair which is asked about lacks a relation
 
 
 class Answerer:
@@ -202,7 +202,7 @@ class Answerer:
         include_known: bool = False,
     ) -> list[tf.Tensor]:
         """Like `top`, for the relation that links each pair. The chance that there is one to find
-        is the probability that `judge`, such as `judge_in_graph`, gives the best."""
+        follows from what `judge`, such as `judge_in_graph`, says of the best."""
         coefficients = tf.concat([self.calibration.relation, self.calibration.relation_schema], 0)
 
         def scores_of(pair: list[tf.Tensor]) -> tf.Tensor:
@@ -214,7 +214,8 @@ class Answerer:
         scores = tf.map_fn(scores_of, [heads, tails], fn_output_signature=tf.float32)
         ids, best = top_k(scores, k)
         judged = judge(tf.stack([heads, tf.maximum(ids[:, 0], 0), tails], 1))
-        answerable = tf.maximum(judged["probability"], self.calibration.linked)
+        odds = self.calibration.linked * (judged["probability"] + 1e-12)
+        answerable = odds / (odds + (1 - judged["probability"]))
         return _shared_out(ids, best - tf.reduce_logsumexp(scores, 1, keepdims=True), answerable)
 
     def embed(self, ids: tf.Tensor) -> tf.Tensor:

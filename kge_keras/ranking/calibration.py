@@ -27,7 +27,8 @@ MAX_FACTS, MAX_QUESTIONS = 4000, 16_000
 MAX_SCORES = 5 * 10**8  # ranked for one fit
 MAX_RELATION_SCORES = 100_000
 SHRINKAGE = 20.0
-ANSWERABLE_ODDS = 9  # that a question which someone asks has an answer missing
+# That a question which someone asks lacks a head or a tail, and that a pair lacks a relation.
+ANSWERABLE_ODDS, LINKED_ODDS = 9, 1 / 3
 
 
 def calibrate(committee: Committee, graph: Graph, seed: int = 0) -> Calibration:
@@ -85,7 +86,7 @@ def schema_coefficients(num_relations: int) -> dict[str, np.ndarray]:
         "verdict_schema": np.ones((num_relations, len(VIOLATIONS)), np.float32),
         "review_schema": np.ones((2 * num_relations, len(VIOLATIONS)), np.float32),
         "relation_schema": np.ones(len(VIOLATIONS), np.float32),
-        "linked": floats(0),
+        "linked": floats(LINKED_ODDS),
         "answerable": np.tile(answerable, (2 * num_relations, 1)),
     }
 

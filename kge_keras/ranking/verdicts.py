@@ -5,7 +5,6 @@ import tensorflow as tf
 from scipy.special import expit
 
 from kge_keras.graph.corruption import Corrupter
-from kge_keras.graph.splits import is_among
 from kge_keras.losses import log_sigmoid
 from kge_keras.members.constraints import VIOLATIONS
 from kge_keras.ranking.answers import Answerer, both_sides
@@ -19,7 +18,7 @@ SHRINKAGE = 5.0
 # schema counts in full, and hardly moves the odds of the others, since it is easy to tell.
 HARMLESS, PLAIN = 0.1, -1.0
 CIRCULAR = 3  # the members believe these most, once they have seen a few
-BESIDE_GIVEN, LEAST = 0.35, 0.05
+BESIDE_GIVEN, LEAST = 0.2, 0.02
 # The share of a relation's plausible false triples that may get a yes, the number of them that
 # is needed to tell, and log-odds that are a yes in any case.
 MAX_FALSE_YES, MIN_CUT, MAX_CUT = 0.1, 30, 2.0
@@ -29,33 +28,26 @@ def fit_verdict(
     answerer: Answerer, true: np.ndarray, given: np.ndarray, corrupter: Corrupter
 ) -> dict[str, np.ndarray]:
     """The coefficients that tell `true` triples from any `given` false ones and generated ones."""
-    start, count = answerer.calibration, len(true)
-    seeds = np.resize(true, (max(count, min(MIN_FALSE, 10 * count)), 3))
-    plausible = corrupter.plausible(seeds)
-    # People also ask about twists of the facts that they know.
-    taught = corrupter.graph.train[
-        corrupter.rng.integers(len(corrupter.graph.train), size=len(seeds) // 4)
-    ]
-    random = corrupter.random(np.concatenate([taught, seeds[: len(taught)]]))
-    circular = corrupter.circular(taught, answerer.constraints.closing.triples())
-    generated = _weight_of_generated(true, given, len(start.verdict))
-    kinds = [
-        (true, np.ones(count)),
-        (given, np.full(len(given), count / max(count, len(given)))),
-        (plausible, generated[plausible[:, 1]] * count / max(1, len(plausible))),
-        (random, np.full(len(random), count / max(1, len(random)))),
-        (circular, np.full(len(circular), CIRCULAR * count / max(1, len(circular)))),
-    ]
-    triples, weights = map(np.concatenate, zip(*kinds, strict=True))
-    if len(triples) == count:
+    start, graph = answerer.calibration, corrupter.graph
+    generated = _weight_of_generated(true, given, len(graph.relations))
+    triples, kinds, weights = _examples(
+        true, given, corrupter, answerer.constraints.closing.triples()
+    )
+    if len(triples) == len(true):
         return {}
-    signs = np.where(np.arange(len(triples)) < count, 1.0, -1.0)
+    relations, signs = triples[:, 1], np.where(kinds == "true", 1.0, -1.0)
     features = both_sides(*Scan(answerer.committee, answerer.evidence)(questions(triples))).numpy()
     violations = answerer.violations(tf.constant(triples, tf.int32)).numpy()
-    is_absurd = np.arange(len(triples)) >= len(triples) - len(random) - len(circular)
-    weights[is_absurd & (violations.min(axis=1) > PLAIN)] *= HARMLESS
-    really_true = _share_that_is_true(seeds, corrupter)
-    unseen = (generated * really_true)[triples[:, 1]]
+    is_harmless = (kinds == "absurd") & (violations.min(axis=1) > PLAIN)
+    weights[is_harmless] *= HARMLESS
+    weights *= np.where(is_harmless | (kinds == "plausible"), generated[relations], 1)
+    # Some generated triples are facts that nobody has stated: as many, say, as were held out.
+    draws = corrupter.expected_draws(triples) * len(graph.valid) / len(graph.train)
+    trues, drawn = (np.bincount(true[:, 1], w, len(generated)) for w in (None, draws[: len(true)]))
+    really_true = np.minimum(drawn / np.maximum(trues, 1), 0.5)
+    unseen = (
+        np.maximum(generated[relations] * draws, 1e-6) / (1 - generated * really_true)[relations]
+    )
     size = features.shape[1]
 
     def final(coefficients: tf.Tensor, features: tf.Tensor, violations: tf.Tensor) -> tf.Tensor:
@@ -64,26 +56,50 @@ def fit_verdict(
 
     def loss(coefficients: tf.Tensor, *batch: tf.Tensor) -> tf.Tensor:
         logits, (unseen, signs, weights) = final(coefficients, *batch[:2]), batch[2:]
-        # Where a share of the "false" triples is true, even a sure fact seems to have odds of
-        # only 1 over that share.
-        level = tf.math.log(unseen)
-        seeming = log_sigmoid(logits + level - tf.math.log1p(-unseen)) - level
+        # A sure fact that is drawn as false once in n times seems to have odds of only n.
+        seeming = log_sigmoid(logits + tf.math.log(unseen)) - tf.math.log(unseen)
         return weights * tf.nn.softplus(-signs * seeming)
 
     origin = [*start.verdict[0], *np.zeros(len(VIOLATIONS))]
     # The intercept is a relation's own threshold, and is the freest.
     shrinkage = [1.0] + [SHRINKAGE] * (len(origin) - 1)
     data = [features, violations, unseen, signs, weights]
-    fitted = fit_shrunk(loss, origin, triples[:, 1], len(start.verdict), data, shrinkage)
-    is_plausible = ~is_absurd & (np.arange(len(triples)) >= count + len(given))
-    logits = final(fitted[triples[:, 1]], features, violations).numpy()[is_plausible]
-    cuts = _cuts(logits, plausible[:, 1], MAX_FALSE_YES + really_true)
-    cuts[np.unique(given[:, 1])] = 0  # the user's own false triples say what is even odds
+    fitted = fit_shrunk(loss, origin, relations, len(start.verdict), data, shrinkage)
+    logits = final(fitted[relations], features, violations).numpy()
+    is_real, is_plausible = np.isin(kinds, ["true", "given"]), kinds == "plausible"
+    cuts = _cuts(logits[is_plausible], relations[is_plausible], MAX_FALSE_YES + really_true)
+    # Where the user has said what is false, accuracy on that decides. It is smoothed, so that
+    # the cut does not chase single triples.
+    tried = np.linspace(-1, 1, 41)
+    accuracy = expit(3 * signs * (logits - tried[:, None])) @ (weights * is_real)
+    cuts[given[:, 1]] = tried[accuracy.argmax()]
     return {
         "verdict": fitted[:, :size],
         "verdict_schema": strictness(fitted[:, size:]).numpy(),
         "threshold": floats(expit(cuts)),
     }
+
+
+def _examples(
+    true: np.ndarray, given: np.ndarray, corrupter: Corrupter, closing: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Triples, their kinds, and weights under which each kind counts as much as the true ones."""
+    count, train = len(true), corrupter.graph.train
+    seeds = np.resize(true, (max(count, min(MIN_FALSE, 10 * count)), 3))
+    plausible = corrupter.plausible(seeds)
+    # People also ask about twists of the facts that they know.
+    taught = train[corrupter.rng.integers(len(train), size=len(seeds) // 4)]
+    parts = [
+        ("true", true, count),
+        ("given", given, min(count, len(given))),
+        ("plausible", plausible, count),
+        ("absurd", corrupter.random(np.concatenate([taught, seeds[: len(taught)]])), count),
+        ("absurd", corrupter.circular(taught, closing), CIRCULAR * count),
+    ]
+    kinds, triples, totals = zip(*parts, strict=True)
+    sizes = [*map(len, triples)]
+    weights = np.repeat(np.array(totals) / np.maximum(sizes, 1), sizes)
+    return np.concatenate(triples), np.repeat(kinds, sizes), weights
 
 
 def _cuts(logits: np.ndarray, relations: np.ndarray, allowed: np.ndarray) -> np.ndarray:
@@ -105,19 +121,3 @@ def _weight_of_generated(true: np.ndarray, given: np.ndarray, num_relations: int
     trues, falses = (np.bincount(own[:, 1], minlength=num_relations) for own in (true, given))
     lacking = max(LEAST, 1 - len(given) / len(true))
     return np.where(falses, np.clip(BESIDE_GIVEN * falses / np.maximum(trues, 1), lacking, 1), 1)
-
-
-def _share_that_is_true(facts: np.ndarray, corrupter: Corrupter) -> np.ndarray:
-    """For each relation, the share of the plausible false triples that are really missing facts.
-
-    They are taken to be as many as the validation facts, which a swap can be seen to hit.
-    """
-    graph, facts = corrupter.graph, np.tile(facts, (20, 1))
-    sizes, swapped = (len(graph.entities), len(graph.relations)), corrupter.swap_filler(facts)
-    hits = is_among(swapped, graph.valid, *sizes) & (swapped != facts).any(axis=1)
-    hits, others = (
-        np.bincount(facts[own, 1], minlength=sizes[1])
-        for own in (hits, ~corrupter.is_known(swapped))
-    )
-    overall = hits.sum() / max(1, others.sum())
-    return np.clip((hits + 20 * overall) / (others + 20), 1e-6, 0.5)
