@@ -63,8 +63,8 @@ def _by_relation(graph: Graph) -> list[dict[str, Any]]:
 def _shape(graph: Graph, schema: Schema, relation: int) -> dict[str, Any]:
     def concepts(slot: int) -> list[str]:
         given = [graph.concept_labels[concept] for concept in schema.concepts(slot)]
-        inferred = (f"like {name}" for name in graph.entities.display(schema.examples(slot)))
-        return [graph.entities.names.get(label, label) for label in given] or [*inferred]
+        inferred = "like " + ", ".join(graph.entities.display(schema.examples(slot)))
+        return [graph.entities.names.get(label, label) for label in given] or [inferred]
 
     shape: dict[str, Any] = {"relation": graph.relations.display(relation)}
     for end, slot in (("head", 2 * relation + HEAD), ("tail", 2 * relation + TAIL)):

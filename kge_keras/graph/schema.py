@@ -185,7 +185,7 @@ class Schema:
 
 def _commonest(counts: np.ndarray) -> np.ndarray:
     order = np.argsort(-counts, kind="stable")[:NAMED]
-    return order[counts[order] > MIN_NAMED * counts.sum()]
+    return order[counts[order] > min(MIN_NAMED * counts.sum(), counts.max(initial=0) / 2)]
 
 
 def _rows_times(matrix: sparse.csr_array, factors: np.ndarray) -> sparse.csr_array:
