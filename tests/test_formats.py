@@ -57,7 +57,7 @@ def test_a_run_is_updated_beside_its_export_and_gains_the_schema(stored, facts):
 
 def test_an_export_is_told_from_another_graphs(stored, facts):
     assert continues(load_graph(facts[::2]), Path("model")) and served_k(Path("model")) == 10
-    shuffled = facts.assign(tail=np.random.default_rng(0).permutation(facts["tail"]))
+    shuffled = facts.assign(tail=facts["tail"].sample(frac=1, random_state=0).tolist())
     assert not continues(load_graph(shuffled), Path("model"))
     with pytest.raises(UserError, match="holds the model of another graph"):
         kge_keras.train(shuffled, export_dir="model", out="other")

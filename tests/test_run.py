@@ -62,7 +62,7 @@ def test_the_missing_facts_are_found_with_their_support(run, facts):
     assert listed.query("relation == 'nationality'").head(6)["support"].notna().all()
     votes = listed.filter(like="vote_")
     assert list(votes) == ["vote_transe", "vote_complex", "vote_structure"]
-    np.testing.assert_allclose(listed["agreement"], (votes >= 0.1).mean(axis=1), atol=1e-5)
+    np.testing.assert_allclose(listed["agreement"], (votes > 0.099).mean(axis=1), atol=1e-5)
 
 
 def test_predict_ranks_what_the_evaluator_ranks(run):
@@ -173,7 +173,8 @@ def test_headline_figures_have_margins_and_too_few_facts_give_none(run):
 
 def test_a_margin_holds_the_true_mean_nineteen_times_in_twenty():
     samples = np.random.default_rng(0).random((1000, 40)) < 0.9
-    assert 0.93 < np.mean([abs(own.mean() - 0.9) <= margin(own) for own in samples]) < 0.995
+    margins = np.array([margin(own) for own in samples])
+    assert np.mean(abs(samples.mean(axis=1) - 0.9) <= margins) > 0.95 and margins.mean() < 0.15
 
 
 def test_redirected_output_keeps_letters_that_its_code_page_lacks(tmp_path):

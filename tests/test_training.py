@@ -82,6 +82,8 @@ def test_a_run_that_is_interrupted_then_killed_ends_like_an_undisturbed_one(
 
     def start(*more):
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        # A job in the background passes on that it ignores Ctrl-C.
+        pipes["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
         return subprocess.Popen([*command, *more], cwd=tmp_path, env=environment, **pipes)
 
     def stop(process, once_there, how):

@@ -69,7 +69,7 @@ class Schema:
     def main_traits(self) -> tuple[np.ndarray, np.ndarray]:
         """Each entity's weightiest traits, and their shares: both [entities, MAIN_TRAITS]."""
         own = self._weights.tocoo()
-        order = np.lexsort((-own.data, own.row))
+        order = np.lexsort((own.col, -own.data, own.row))
         places = np.arange(own.nnz) - self._weights.indptr[own.row]
         kept, at = order[places < MAIN_TRAITS], places[places < MAIN_TRAITS]
         ids = np.zeros((self.num_entities, MAIN_TRAITS), np.int64)

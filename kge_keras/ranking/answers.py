@@ -22,7 +22,7 @@ NATS = 5.0  # log-probabilities are divided by this, to be of the size of the ot
 MAX_GAP = 15.0
 MAX_RAISE = 1.5  # the most that a review adds to the log-odds, which keeps the search exact
 KNOTS = np.array([-40, -6, -3, -1.5, -0.5, 0.5, 1.5, 4, 40], np.float32)
-AGREES_FROM = 0.1  # a member agrees with a triple that it ranks in its top ten
+AGREES_FROM = 1 / 10.25  # a member agrees with what it ranks in its top ten, however 1/10 rounds
 
 
 class Calibration(NamedTuple):

@@ -225,7 +225,7 @@ def test_the_defaults_and_the_tracked_configuration_agree():
     listed = (CONFIGURATION / "models.config").read_text()
     models = text_format.Parse(listed, ModelServerConfig())
     assert models.HasField("model_config_list") and not models.model_config_list.config
-    models = text_format.Parse(listed.replace("  # ", "  "), ModelServerConfig())
+    models = text_format.Parse(re.sub(r"(?m)^  # ", "  ", listed), ModelServerConfig())
     assert [own.base_path for own in models.model_config_list.config] == ["/models/facts"]
     batching = (CONFIGURATION / "batching.config").read_text()
     assert int(re.search(r"max_batch_size \{ value: (\d+)", batching)[1]) >= BATCH
