@@ -13,10 +13,10 @@ import numpy as np
 import pandas as pd
 
 from kge_keras import load
-from kge_keras.ranking.calibration import calibrate
 from kge_keras.run.measures import Measures
+from kge_keras.run.stages import Stages
+from kge_keras.tasks.calibration import calibrate
 from kge_keras.training.monitor import Monitor
-from kge_keras.training.stages import Stages
 
 run = load(sys.argv[1])
 if run.metrics["folded_in"]:

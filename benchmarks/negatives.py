@@ -10,16 +10,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from kge_keras.quiet import import_tensorflow
+from kge_keras.run.startup import import_tensorflow
 
 import_tensorflow()
 
 import tensorflow as tf
 
 from kge_keras import Committee, ComplEx, SampledSoftmax, load_graph
-from kge_keras.members import FactIndex
-from kge_keras.ranking.evaluation import Evaluator
+from kge_keras.model.fact_index import FactIndex
 from kge_keras.recipes import Stage
+from kge_keras.scoring.evaluation import Evaluator
 from kge_keras.training.loop import Trainer
 from kge_keras.training.sampling import Sampler
 

@@ -6,7 +6,6 @@ python benchmarks/serving.py RUN
 import argparse
 import itertools
 import shutil
-import subprocess
 import sys
 import tempfile
 import time
@@ -17,8 +16,9 @@ from pathlib import Path
 
 import grpc
 import numpy as np
+from sides.served import served
 
-from kge_keras.quiet import import_tensorflow
+from kge_keras.run.startup import import_tensorflow
 
 import_tensorflow()
 
@@ -26,8 +26,8 @@ from tensorflow_serving.apis.model_pb2 import ModelSpec
 from tensorflow_serving.apis.prediction_service_pb2_grpc import PredictionServiceStub
 
 from kge_keras import Graph, load
-from kge_keras.serving.protocol import predict_request
-from kge_keras.serving.versions import publish
+from kge_keras.io.versions import publish
+from kge_keras.run.protocol import predict_request
 
 CLIENTS = 8
 
@@ -102,14 +102,9 @@ def main() -> None:
     print(f"{run.graph}; {', '.join(member.name for member in run.committee.members)}")
     with tempfile.TemporaryDirectory() as folder:
         version = run.export(Path(folder, "model"))
-        command = [sys.executable, "-m", "kge_keras.cli", "serve", version.parent, "--port", "0"]
-        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
-            try:
-                address = server.stdout.readline().split()[-1]
-                over_grpc(run.graph, address)
-                is_seamless = while_publishing(run.graph, address, version, options.seconds)
-            finally:
-                server.terminate()
+        with served(version.parent) as address:
+            over_grpc(run.graph, address)
+            is_seamless = while_publishing(run.graph, address, version, options.seconds)
     sys.exit(not is_seamless)
 
 

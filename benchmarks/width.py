@@ -9,10 +9,11 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import chdir, contextmanager
+from contextlib import chdir
 from multiprocessing import get_context
 
 import graphs
+from sides.served import served
 
 import kge_keras
 
@@ -50,18 +51,6 @@ def twin(task, work, calls=2):
     report(f"Python {task}", *(f"{timed(work):8.3f} s" for _ in range(calls)))
 
 
-@contextmanager
-def served():
-    start, line = time.perf_counter(), [*COMMAND, "serve", "saved_models/facts", "--port", "0"]
-    with subprocess.Popen(line, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as server:
-        try:
-            address = server.stdout.readline().split()[-1].decode()
-            report("serve", f"{time.perf_counter() - start:7.2f} s")
-            yield address
-        finally:
-            server.terminate()
-
-
 def commands(settings, is_tiny):
     command("--help")
     for mistake in ("train --dta facts.tsv", "train --data fact.tsv", "evaluate rn"):
@@ -92,7 +81,9 @@ def describe(run):
 
 
 def twins(is_tiny):
-    with served() as address:
+    start = time.perf_counter()
+    with served("saved_models/facts") as address:
+        report("serve", f"{time.perf_counter() - start:7.2f} s")
         command(f"query --server {address} --model facts {QUESTION}")
         with kge_keras.Client(address, "facts") as client:
             twin("query", lambda: client.predict(HEAD, RELATION))
@@ -116,7 +107,7 @@ def scorer(name, graph):
     """`fit` and `evaluate`, at 32 dimensions and with the default batches."""
     sizes, facts = (len(graph.entities), len(graph.relations)), graph.train
     facts, test = facts[:: max(1, len(facts) // FITTED)], graph.test[:RANKED]
-    committee = kge_keras.Committee([kge_keras.members.SCORERS[name](*sizes, 32)])
+    committee = kge_keras.Committee([kge_keras.model.members.SCORERS[name](*sizes, 32)])
     committee.compile(kge_keras.RowAdagrad(), "softmax")
     batches = kge_keras.corrupted_batches(facts, sizes[0])
     first, later = (timed(lambda: committee.fit(batches, verbose=0)) for _ in range(2))
@@ -143,7 +134,7 @@ def main():
             some.writelines(next(facts) for _ in range(SCORED))
         commands(" ".join(f"--set {setting}" for setting in options.set), is_tiny)
         graph = twins(is_tiny)
-        for name in kge_keras.members.SCORERS:
+        for name in kge_keras.model.members.SCORERS:
             scorer(name, graph)
 
 

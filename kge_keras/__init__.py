@@ -14,6 +14,6 @@ if TYPE_CHECKING or "keras" in sys.modules:
 else:
 
     def __getattr__(name: str) -> Any:
-        if name[0] != "_" and name in (api := import_module("kge_keras.api")).__all__:
+        if name[0] != "_" and hasattr(api := import_module("kge_keras.api"), name):
             return getattr(api, name)
         raise AttributeError(f"module 'kge_keras' has no attribute {name!r}")

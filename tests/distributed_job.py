@@ -37,7 +37,7 @@ def flat(weights):
 facts = random_facts(0, 40, 3, 64)[:60]
 stage = Stage(batch_size=60, pool="fact", negatives=5, loss="likelihood", optimizer="adagrad")
 trainer = Trainer(committee(), facts, 40, stage, 0, strategy)
-_, stack = next(iter(trainer.sampler.stacks(tf.data.Dataset.range(1))))
+_, stack = next(iter(trainer.sampler.multi_batches(tf.data.Dataset.range(1))))
 found["negatives"] = [part.numpy().tolist() for part in stack["negatives"]]
 found["steps"], found["before"] = trainer.sampler.steps, flat(committee().trainable_weights)
 found["are_rows"], update_step = [], trainer.committee.optimizer.update_step

@@ -44,7 +44,7 @@ FORMULAS = {
 def all_scores(member):
     """[anchor, slot, answer] for an embedding."""
     formula = FORMULAS[type(member).__name__.lower()]
-    entities, relations = (np.float64(w.numpy()) for w in (member.entities, member.relations))
+    entities, relations = (np.float64(w.numpy()) for w in member.weights)
     scores = np.empty((len(entities), 2 * member.num_relations, len(entities)))
     for anchor, slot, answer in np.ndindex(scores.shape):
         a, c = entities[anchor], entities[answer]

@@ -7,7 +7,8 @@ import tensorflow as tf
 from oracles import FORMULAS, all_scores, log_sigmoid, random_facts, scrambled
 from scipy.special import logsumexp, softmax
 
-import kge_keras.committee
+import kge_keras.model.committee
+import kge_keras.model.losses
 from kge_keras import (
     Committee,
     ComplEx,
@@ -22,8 +23,8 @@ from kge_keras import (
     TransR,
     corrupted_batches,
 )
-from kge_keras.committee import product_of_sigmoids
-from kge_keras.members import SCORERS
+from kge_keras.model.losses import product_of_sigmoids
+from kge_keras.model.member import SCORERS
 
 FACTS = random_facts(0, 9, 3, 40)
 
@@ -34,7 +35,7 @@ def paper_committee():
 
 
 def test_the_docstring_example_runs():
-    assert doctest.testmod(kge_keras.committee) == (0, 6)
+    assert doctest.testmod(kge_keras.model.committee) == (0, 6)
 
 
 def test_the_score_is_the_log_of_the_product_of_sigmoids():
@@ -46,7 +47,9 @@ def test_the_score_is_the_log_of_the_product_of_sigmoids():
 
 def test_the_score_is_finite_and_ordered_for_any_member_score():
     scores = tf.constant([[-np.inf, -3e38, -1e6, -100, 0, 30, 80, 3e38, np.inf]])
-    combined = product_of_sigmoids([scores] * 4, paper_committee().say_of([0])).numpy()[0]
+    combined = product_of_sigmoids(
+        [scores] * 4, paper_committee().ensemble_weights_of([0])
+    ).numpy()[0]
     assert np.isfinite(combined).all()
     assert (np.diff(combined[1:-1]) > 0).all()
     assert combined[2] == pytest.approx(-4e6)
@@ -162,7 +165,9 @@ def test_callbacks_validation_and_a_stock_optimizer_work():
 
 def test_a_reloaded_model_scores_and_goes_on_training_like_the_original(tmp_path):
     committee = Committee([ComplEx(9, 3, 4, seed=1), Structure.of(FACTS, 9, 3)])
-    committee.say.assign(np.random.default_rng(0).uniform(0.5, 1, committee.say.shape))
+    committee.ensemble_weights.assign(
+        np.random.default_rng(0).uniform(0.5, 1, committee.ensemble_weights.shape)
+    )
     committee.compile(LazyAdam(0.05, beta_1=0.5), Margin(2.0, temperature=0.5), relation_loss=0.3)
     batches = corrupted_batches(FACTS, 9, rival_relations=4).cache()
     committee.fit(batches, epochs=2, verbose=0)
@@ -195,7 +200,7 @@ def test_mistakes_are_named():
 def test_log_sigmoid_and_its_gradient_are_as_precise_as_float32(xla):
     @tf.function(jit_compile=xla)
     def with_gradient(scores):
-        found = kge_keras.losses.log_sigmoid(scores)
+        found = kge_keras.model.losses.log_sigmoid(scores)
         return found, tf.gradients(found, scores)[0]
 
     scores = np.float32(np.append(np.linspace(-80, 80, 20_000), 0))
@@ -212,5 +217,5 @@ def test_fit_takes_the_same_steps_in_stacks_as_one_by_one():
         committee.compile(LazyAdam(0.05), steps_per_execution=steps)
         losses = committee.fit(batches, epochs=2, verbose=0).history["loss"]
         assert committee.optimizer.iterations.numpy() == 2 * len(batches)
-        results.append([*losses, *committee.members[0].entities.numpy().ravel()])
+        results.append([*losses, *committee.members[0].encoder.table.numpy().ravel()])
     np.testing.assert_allclose(*results, atol=1e-5)

@@ -5,13 +5,18 @@ import tensorflow as tf
 from oracles import all_scores, log_sigmoid, random_facts, scrambled, violations
 from scipy.special import expit, logsumexp
 
-from kge_keras import Committee, ComplEx, TransE, load_graph
+from kge_keras import Committee, ComplEx, Run, TransE, load_graph
+from kge_keras.fitting.named import Named
 from kge_keras.graph.candidates import Candidates
-from kge_keras.ranking import answers, completion
-from kge_keras.ranking.calibration import unfitted
-from kge_keras.run.completer import Completer
+from kge_keras.graph.directed import questions
+from kge_keras.model.constraints import VIOLATIONS
 from kge_keras.run.measures import classification
-from kge_keras.slots import questions
+from kge_keras.scoring.rows import IGNORED, top_k
+from kge_keras.tasks import search
+from kge_keras.tasks.calibration import unfitted
+from kge_keras.tasks.complete import Options
+from kge_keras.tasks.knowledge import MAX_GAP, NATS
+from kge_keras.tasks.suggest import BENDS, MAX_RAISE
 
 TRIPLE = ["head", "relation", "tail"]
 
@@ -24,14 +29,17 @@ def brute_force(predictor, is_candidate):
     """Every unknown triple's probability, from dense tables of the two questions."""
     graph, fit = predictor.graph, predictor.calibration
     scores = sum(log_sigmoid(all_scores(m)) for m in predictor.committee.members)
-    scores = scores * fit.sharpness[:, None]
+    scores = scores * fit["softmax"]["inverse_temperature"][:, None]
     known = np.zeros(scores.shape, bool)
     known[*questions(graph.facts).T] = True
 
     def beside(a, slot, score):
         own = scores[a, slot, known[a, slot]]
-        gap = np.clip(score - own.mean(), -answers.MAX_GAP, answers.MAX_GAP) if len(own) else 0
-        return [len(own) > 0, np.log1p(len(own)), gap / answers.NATS]
+        gap = np.clip(score - own.mean(), -MAX_GAP, MAX_GAP) if len(own) else 0
+        return {"answered": len(own) > 0, "answers": np.log1p(len(own)), "gap": gap / NATS}
+
+    def dot(name, slot, features):
+        return sum(fit[name][key][slot] * value for key, value in features.items())
 
     best, every = {}, [*np.ndindex(len(known), len(graph.relations), len(known))]
     broken = dict(zip(every, violations(graph.facts, graph.concepts, every, ()), strict=True))
@@ -39,19 +47,25 @@ def brute_force(predictor, is_candidate):
         if not is_candidate(a, slot, c):
             continue
         total = logsumexp(scores[a, slot, ~known[a, slot]])
-        features = [1, np.log1p(known[a].sum()) - 3, *beside(a, slot, total)]
-        own = fit.missing[slot]
-        logit = np.exp(own[0]) * (scores[a, slot, c] - total) + own[1:] @ features
+        features = {
+            "bias": 1,
+            "degree": np.log1p(known[a].sum()) - 3,
+            "slope": scores[a, slot, c] - total,
+        }
+        logit = dot("missing", slot, features | beside(a, slot, total))
         score, rivals = scores[c, slot ^ 1, a], scores[c, slot ^ 1, ~known[c, slot ^ 1]]
-        share, rank = score - logsumexp(rivals), (rivals >= score).sum()
-        review = [
-            1,
-            *np.array([logit, share, -np.log(rank)]) / answers.NATS,
-            *beside(c, slot ^ 1, score),
-        ]
+        other = {
+            "first": logit,
+            "share": score - logsumexp(rivals),
+            "rank": -np.log((rivals >= score).sum()),
+        }
+        other = {"bias": 1} | {key: own / NATS for key, own in other.items()}
         triple = (c, slot // 2, a) if slot % 2 else (a, slot // 2, c)
-        logit += answers.MAX_RAISE + log_sigmoid(fit.review[slot] @ review)
-        probability = 0.8 * expit(1.5 * (logit + fit.review_schema[slot] @ broken[triple]) + 1)
+        logit += MAX_RAISE + log_sigmoid(dot("rerank", slot, other | beside(c, slot ^ 1, score)))
+        logit += dot("rerank", slot, dict(zip(VIOLATIONS, broken[triple], strict=True)))
+        logit += fit["rerank"]["foreign"][slot] * min(0, broken[triple][0] + 1)
+        cap = (1.5 + 0.2 * known[c, slot ^ 1].sum()) * np.exp(score - logsumexp(rivals))
+        probability = min(0.8 * expit(1.5 * logit + 1.25), cap)
         best[triple] = max(probability, best.get(triple, 0))
     return pd.Series(best).sort_values(ascending=False)
 
@@ -62,29 +76,29 @@ def test_the_top_k_equals_brute_force(seed, monkeypatch):
     for name, value in {
         "FIRST_WIDTH": 2,
         "GROWTH": 3,
-        "REVIEWS_AT_ONCE": 40,
-        "MAX_PROSPECTS": 90,
-        "REVIEWS_PER_ROW": 90,
+        "RERANKED_AT_ONCE": 40,
+        "MAX_CANDIDATES": 90,
+        "PER_ROW": 90,
     }.items():
-        monkeypatch.setattr(completion, name, value)
+        monkeypatch.setattr(search, name, value)
     rng = np.random.default_rng(seed)
     concepts = pd.DataFrame({"entity": [str(e) for e in range(12)], "concept": list("aabbcc" * 2)})
     graph = graph_of(random_facts(seed, 15, 3, 70), concepts=concepts)
     sizes = len(graph.entities), len(graph.relations)
     committee = Committee([scrambled(TransE(*sizes, 3), seed), scrambled(ComplEx(*sizes, 3), seed)])
     fit = unfitted(committee)
-    fit = fit._replace(
-        ceiling=np.float32(0.8),
-        curve=1.5 * answers.KNOTS + 1,
-        review_schema=np.float32(rng.uniform(0, 1, fit.review_schema.shape) * [1, 1, 1, 1, 0]),
-        sharpness=np.float32(rng.uniform(1, 3, fit.sharpness.shape)),
-        missing=np.float32(rng.normal(0, 0.5, fit.missing.shape)),
-        review=np.float32(rng.normal(0, 1, fit.review.shape)),
+    for name, spread in (("softmax", 1), ("missing", 0.5), ("rerank", 1)):
+        fit[name].values[:] = rng.normal(0, spread, fit[name].values.shape)
+    fit["softmax"].values[:] = 1 + abs(fit["softmax"].values)
+    for name, key in (("missing", "slope"), *(("rerank", key) for key in (*VIOLATIONS, "foreign"))):
+        fit[name][key][:] = abs(fit[name][key]) * (key != "cycle")
+    fit["curve"] = Named(
+        ("ceiling", "shift", *BENDS), np.float32([[np.log(4), 1, *[0.5] * len(BENDS)]])
     )
-    predictor = Completer(graph, committee, fit)
+    predictor = Run(graph, committee, fit)
 
     def check(expected, k, **options):
-        found = predictor.most_probable(k, **options)
+        found = predictor.completer.most_probable(Options(k, **options))
         assert len(found) == min(k, len(expected)) > 0 and found.attrs["exact"]
         np.testing.assert_allclose(found["probability"], expected[:k], atol=1e-4)
         rows = list(found[TRIPLE].itertuples(index=False, name=None))
@@ -92,7 +106,7 @@ def test_the_top_k_equals_brute_force(seed, monkeypatch):
         np.testing.assert_allclose(found["probability"], expected[rows], atol=1e-4)
 
     by_concept = brute_force(
-        predictor, lambda *row: predictor.candidates.allow(*np.c_[list(row)])[0]
+        predictor, lambda *row: predictor.completer.candidates.allow(*np.c_[list(row)])[0]
     )
     check(by_concept, int(rng.integers(1, 40)))
     check(brute_force(predictor, lambda *_: True), 10**4 if seed else 25, all_pairs=True)
@@ -107,7 +121,7 @@ def test_the_top_k_equals_brute_force(seed, monkeypatch):
         50,
         relations=graph.relations.labels[1],
         entities=graph.entities.labels[[2, 5]],
-        rejected=predictor.labelled(ids[refused]),
+        rejected=graph.labelled(ids[refused]),
         min_probability=least,
     )
 
@@ -117,10 +131,10 @@ def test_flat_scores_do_not_prolong_the_search(monkeypatch, bound):
     graph = graph_of(random_facts(0, 300, 2, 3000))
     committee = Committee([ComplEx(300, 2, 4, initial_scale=1e-3, seed=0)])
     fit = unfitted(committee)
-    predictor = Completer(graph, committee, fit._replace(review=0 * fit.review))
-    reviewed, review = [], completion.review
-    monkeypatch.setattr(completion, "review", lambda *a: reviewed.extend(a[1]) or review(*a))
-    found = predictor.most_probable(10, max_scores=bound)
+    fit["rerank"].values[:] = 0
+    reviewed, turned = [], search.turned
+    monkeypatch.setattr(search, "turned", lambda rows: reviewed.extend(rows) or turned(rows))
+    found = Run(graph, committee, fit).completer.most_probable(Options(10, max_scores=bound))
     assert len(found) == 10 and len(reviewed) < 6000  # of 360,000 in the running
     assert "about equally probable" in found.attrs["notes"][-1]
 
@@ -155,7 +169,7 @@ def test_given_concepts_decide_where_both_entities_have_one():
 
 
 def test_too_few_candidates_are_padded_and_never_invented():
-    ids, _ = answers.top_k(tf.constant([[1.0, answers.IGNORED, 3.0]]), 5)
+    ids, _ = top_k(tf.constant([[1.0, IGNORED, 3.0]]), 5)
     assert ids.numpy().tolist() == [[2, 0, -1, -1, -1]]
 
 

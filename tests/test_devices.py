@@ -8,11 +8,11 @@ from pathlib import Path
 
 import pytest
 import tensorflow as tf
-from oracles import random_facts
+from oracles import FORMULAS, random_facts
 from tensorflow.python.framework import kernels
 
 from kge_keras import Committee
-from kge_keras.members import SCORERS
+from kge_keras.model.member import SCORERS
 from kge_keras.recipes import Stage
 from kge_keras.training import devices
 from kge_keras.training.loop import Trainer
@@ -44,11 +44,11 @@ def nodes_without_a_kernel(function, *arguments):
 )
 def test_every_op_of_the_train_step_has_a_gpu_kernel(optimizer, loss):
     options = {"reciprocal": loss == "softmax", "regularization": 0.1, "regularizer": "n3"}
-    committee = Committee([scorer(20, 3, 4, **options) for scorer in SCORERS.values()])
+    committee = Committee([scorer(20, 3, 4, **options) for scorer in map(SCORERS.get, FORMULAS)])
     stage = Stage(optimizer=optimizer, loss=loss, decay=True, relation_loss=1, rival_relations=2)
     trainer = Trainer(committee, random_facts(0, 20, 3, 50), 20, stage)
-    stack = next(iter(trainer.sampler.stacks(tf.data.Dataset.range(1))))
-    assert not nodes_without_a_kernel(trainer._steps, *stack)
+    stack = next(iter(trainer.sampler.multi_batches(tf.data.Dataset.range(1))))
+    assert not nodes_without_a_kernel(trainer._steps.steps, *stack)
 
     ids = tf.Variable([1, 2], dtype=tf.int32)
     assert "ResourceGather" in nodes_without_a_kernel(lambda: tf.gather(ids, [0]))

@@ -12,8 +12,8 @@ import pytest
 
 from kge_keras import CommitteeHyperModel
 from kge_keras.cli import main
-from kge_keras.graph.loading import SAMPLE
-from kge_keras.members import SCORERS
+from kge_keras.io.sources import SAMPLE
+from kge_keras.model.member import SCORERS
 from kge_keras.recipes import files, load_recipe
 
 ROOT = Path(__file__).parents[1]

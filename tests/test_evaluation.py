@@ -6,9 +6,9 @@ import pytest
 from oracles import all_scores, log_sigmoid, random_facts, scrambled
 
 from kge_keras import Committee, ComplEx, DistMult, TransR, evaluate
-from kge_keras.members import FactIndex
-from kge_keras.ranking import scan
-from kge_keras.ranking.evaluation import Evaluator
+from kge_keras.model.fact_index import FactIndex
+from kge_keras.scoring import scan
+from kge_keras.scoring.evaluation import Evaluator
 
 
 def brute_force(scores, facts, known):

@@ -1,19 +1,19 @@
 """What release 6cb7f36 stored. The archive holds its run of `world`, that run's export and answers,
-and a compiled committee."""
+a search and a compiled committee."""
 
 import json
 import tarfile
 from pathlib import Path
 
 import keras
-import numpy as np
 import pandas as pd
 import pytest
 
 import kge_keras
 from kge_keras import UserError, load_graph
 from kge_keras.cli import main
-from kge_keras.serving.lineage import continues, served_k
+from kge_keras.recipes import load_recipe
+from kge_keras.run.lineage import continues, served_k
 
 TRIPLE = ["head", "relation", "tail"]
 
@@ -43,6 +43,7 @@ def test_a_run_answers_as_it_did(stored, capsys):
         pd.testing.assert_frame_equal(
             table[before[name].columns], before[name], check_dtype=False, atol=1e-3, obj=name
         )
+    assert run.completions[TRIPLE][:8].values.tolist() == before["complete"][TRIPLE].values.tolist()
     assert main(["evaluate", "run"]) == 0 and "committee" in capsys.readouterr().out
 
 
@@ -62,6 +63,17 @@ def test_an_export_is_told_from_another_graphs(stored, facts):
     with pytest.raises(UserError, match="holds the model of another graph"):
         kge_keras.train(shuffled, export_dir="model", out="other")
     assert not Path("other").exists()
+
+
+def test_a_search_gives_its_result_and_goes_on(stored, facts):
+    settings = {"members": "distmult", "pretraining.dim": 8, "pretraining.epochs": 3}
+    recipe = load_recipe("default", settings | {"structure": False, "learn_say": False})
+    (before,) = json.loads(Path("answers.json").read_bytes())["search"]
+    options = {"method": "random", "space": "space.toml"}
+    same = kge_keras.tune(facts, "search", recipe, trials=1, **options)
+    assert (same.base_mrr, same.best_mrr) == (before["base"], before["best"])
+    more = kge_keras.tune(facts, "search", recipe, trials=2, **options)
+    assert len(more.trials) == 2 and before["best"] in more.trials["val_mrr"].tolist()
 
 
 def test_a_compiled_committee_goes_on_training(stored):

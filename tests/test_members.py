@@ -5,7 +5,7 @@ import tensorflow as tf
 from oracles import FORMULAS, all_scores, scrambled
 
 from kge_keras import Bilinear, Committee, LazyAdam, TransE, corrupted_batches
-from kge_keras.members import SCORERS
+from kge_keras.model.member import SCORERS
 
 ENTITIES, RELATIONS = 7, 3
 

@@ -4,8 +4,8 @@ import tensorflow as tf
 from oracles import all_scores, log_sigmoid, random_facts, scrambled
 
 from kge_keras import Committee, ComplEx, TransR, top_triples
-from kge_keras.losses import IGNORED
-from kge_keras.ranking import rows, triples
+from kge_keras.model.losses import IGNORED
+from kge_keras.scoring import rows, triples
 
 
 @pytest.mark.parametrize("width", [5, rows.LONG_ROW + 1, rows.LONG_ROW + 64])

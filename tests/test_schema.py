@@ -15,8 +15,9 @@ from kge_keras.cli import main
 from kge_keras.graph import schema as measuring
 from kge_keras.graph.corruption import Corrupter
 from kge_keras.graph.schema import Schema
-from kge_keras.members import Constraints, FactIndex
-from kge_keras.ranking.verdicts import _weight_of_generated
+from kge_keras.model.constraints import Constraints
+from kge_keras.model.fact_index import FactIndex
+from kge_keras.tasks.classify import _weight_of_generated
 
 TRIPLE = ["head", "relation", "tail"]
 NO_CONCEPTS = np.empty((0, 2), np.int32)

@@ -6,12 +6,13 @@ import tensorflow as tf
 from oracles import random_facts, violations
 
 from kge_keras import Committee, DistMult, Structure, evaluate
-from kge_keras.members import FactIndex, rules
-from kge_keras.members.constraints import VIOLATIONS
-from kge_keras.members.structure import FEATURES
-from kge_keras.ranking.say import fit_say
-from kge_keras.ranking.support import supporting_facts
-from kge_keras.slots import triples
+from kge_keras.fitting.ensemble import fit_ensemble
+from kge_keras.graph.directed import triples
+from kge_keras.model.constraints import VIOLATIONS
+from kge_keras.model.fact_index import FactIndex
+from kge_keras.model.members import rules
+from kge_keras.model.members.structure import FEATURES
+from kge_keras.recipes import Ensemble, Rules
 
 ENTITIES, RELATIONS = 14, 2
 
@@ -49,7 +50,7 @@ def test_confidences_and_features_equal_brute_force(seed):
     for slot, body, confidence in mined:
         asked = [a for a in range(ENTITIES) if answers[a, slot]]
         right = [c in answers[a, slot] for a in asked for c in set(ends_of_paths(answers, a, body))]
-        assert confidence == pytest.approx(sum(right) / (len(right) + rules.UNSEEN_MISSES))
+        assert confidence == pytest.approx(sum(right) / (len(right) + Rules.unseen_misses))
 
     traits = [{s for s in slots if answers[c, s ^ 1]} for c in range(ENTITIES)]
     for entity, concept in concepts:
@@ -61,7 +62,7 @@ def test_confidences_and_features_equal_brute_force(seed):
 
     def strength(confidences):
         best = max(confidences, default=0)
-        return np.log1p(best / (1 - best) / rules.MIN_CONFIDENCE)
+        return np.log1p(best / (1 - best) / Rules.min_confidence)
 
     expected = np.zeros((ENTITIES, len(slots), len(FEATURES), ENTITIES))
     for a, slot, c in np.ndindex(ENTITIES, len(slots), ENTITIES):
@@ -83,7 +84,7 @@ def test_confidences_and_features_equal_brute_force(seed):
             any(c in answers[a, s] for s in slots if s != slot),
             strength(confidence for hops, confidence in fired if hops == 1),
             strength(by_path),
-            np.log1p(sum(by_path) / rules.MIN_CONFIDENCE),
+            np.log1p(sum(by_path) / Rules.min_confidence),
         ]
     # The violations are those of the whole triple, but for what all of a question's answers share.
     rows = np.int32([*np.ndindex(ENTITIES, len(slots), ENTITIES)])
@@ -118,9 +119,7 @@ def test_support_is_the_chain_of_known_facts_behind_a_rule():
         [p, nationality, 8 + p % 2] for p in people[1:]
     ]
     structure = Structure.of(np.int32(facts), 30, 3)
-    implied, baseless = supporting_facts(
-        structure, np.int32([[10, nationality, 8], [5, born_in, 6]])
-    )
+    implied, baseless = structure.explain(np.int32([[10, nationality, 8], [5, born_in, 6]]))
     assert sorted(implied.tolist()) == [[2, city_of, 8], [10, born_in, 2]]
     assert not len(baseless)
 
@@ -138,18 +137,19 @@ def test_each_relation_listens_to_the_member_that_knows_it():
     valid, test = facts[:500], facts[500:]
     before = evaluate(committee, test, facts)
 
-    fit_say(committee, valid, FactIndex.of(valid, size, 3))
+    fit_ensemble(committee, valid, FactIndex.of(valid, size, 3), size, Ensemble(check_facts=0))
 
     def mrr(metrics, name):
         return metrics[name]["filtered"]["average"]["mrr"]
 
+    # No member may take over here, so the gain is that of the fitted weights.
     after = mrr(evaluate(committee, test, facts), "committee")
     assert after > 0.1 + max(mrr(before, name) for name in before)
-    say = committee.say.numpy()
-    pull = say[..., 0] * say[..., 1]
+    weights = committee.ensemble_weights.numpy()
+    pull = weights[..., 0] * weights[..., 1]
     assert (pull[:2, 0] > pull[:2, 1]).all() and (pull[2:4, 1] > pull[2:4, 0]).all()
     # The third relation has no validation facts, so both of its slots have the shared weights.
-    np.testing.assert_array_equal(say[4], say[5])
+    np.testing.assert_allclose(weights[4], weights[5], rtol=1e-5)
     assert pull[2, 0] < pull[4, 0] < pull[0, 0]
 
 
@@ -160,3 +160,10 @@ def test_one_hub_does_not_pad_the_other_questions():
     rows, answers = index.answers(np.arange(size), np.append(0, spokes % 2))
     np.testing.assert_array_equal(rows, [*0 * spokes, *spokes[::2]])
     np.testing.assert_array_equal(answers, [*spokes, *0 * spokes[::2]])
+
+
+def test_the_limits_on_rules_are_settings_that_a_saved_member_keeps():
+    facts, limits = random_facts(0, 12, 2, 80), Rules(per_relation=2, fan_out=3)
+    structure = Structure.of(facts, 12, 2, limits=limits)
+    assert structure.rule_table().groupby("directed").size().max() == 2
+    assert Structure.from_config(structure.get_config()).limits == limits

@@ -8,8 +8,8 @@ import pyoxigraph
 import pytest
 
 from kge_keras.errors import UserError
-from kge_keras.graph import read_triples
-from kge_keras.tables import write_table
+from kge_keras.io.sources import read_triples
+from kge_keras.io.tables import write_table
 
 LABELS = ["=1+1", "{=A1}", "007", "NA", '"Heroes"', "a\tb", "http://example.org/é", "two\nlines"]
 TABLE = pd.DataFrame({"head": LABELS, "relation": "@r", "tail": LABELS[::-1], "probability": 0.25})

@@ -20,6 +20,7 @@ from kge_keras.recipes import Stage, load_recipe
 from kge_keras.run import learning
 from kge_keras.run.folder import RunFolder
 from kge_keras.run.measures import Measures
+from kge_keras.tasks.calibration import to_arrays
 from kge_keras.training.loop import Trainer
 from kge_keras.training.monitor import Monitor
 
@@ -33,7 +34,7 @@ def trainer(**stage):
 
 
 def parameters(run):
-    return [*run.committee.get_weights(), *run.calibration]
+    return [*run.committee.get_weights(), *to_arrays(run.calibration).values()]
 
 
 def test_early_stopping_keeps_the_best_epoch():
@@ -56,15 +57,15 @@ def test_a_loss_that_is_not_finite_stops_the_run():
 def test_an_interrupt_in_mid_epoch_loses_nothing(tmp_path):
     whole, stopped, resumed = (trainer(epochs=3) for _ in range(3))
     whole.run("stage", None, Monitor())
-    train_stack, calls = stopped._train_stack, iter(range(3))
+    train_steps, calls = stopped._steps, iter(range(3))
 
     def interrupted(*stack):
-        loss = train_stack(*stack)
+        loss = train_steps(*stack)
         if next(calls) == 2:
             raise KeyboardInterrupt
         return loss
 
-    stopped._train_stack = interrupted
+    stopped._steps = interrupted
     with pytest.raises(KeyboardInterrupt):
         stopped.run("stage", None, Monitor(), tmp_path / "stage.npz")
     assert stopped.position[0] == 1 and stopped.position[1] > 0
@@ -166,10 +167,8 @@ def test_other_test_facts_change_nothing_that_is_learned(tmp_path, facts, quick)
     measured = first.evaluate()
     assert measured["test"] == first.metrics["test"]
     hidden = replace(graph, test=graph.test[:0])
-    listed = type(first)(first.folder, hidden, first.committee, first.calibration).complete(
-        len(graph.test)
-    )
-    true = listed.merge(first.labelled(graph.test))
+    listed = kge_keras.Run(hidden, first.committee, first.calibration).complete(len(graph.test))
+    true = listed.merge(first.graph.labelled(graph.test))
     assert measured["completion"]["precision"] == len(true) / len(listed) > 0
 
 
@@ -182,7 +181,7 @@ def test_the_paper_recipe_trains_a_graph_too_small_to_hold_anything_out(tmp_path
     assert "test" not in run.metrics
     assert "accuracy was not measured" in " ".join(run.metrics["notes"])
     assert sorted(run.completions["head"] + run.completions["tail"]) == ["ad", "cb"]
-    assert (run.committee.say.numpy() == [1, 1, 0]).all()
+    assert (run.committee.ensemble_weights.numpy() == [1, 1, 0]).all()
 
 
 def test_a_folder_without_valid_loses_no_facts_and_is_measured_as_it_ends(tmp_path, facts, quick):
@@ -193,7 +192,7 @@ def test_a_folder_without_valid_loses_no_facts_and_is_measured_as_it_ends(tmp_pa
     options = {"out": tmp_path / "run", "export_dir": tmp_path / "model", "verbose": False}
     run = kge_keras.train(data, settings=quick | {"members": "complex"}, **options)
     assert len(run.graph.valid) > 30
-    learned = run.labelled(run.committee.members[-1].facts.triples())
+    learned = run.graph.labelled(run.committee.members[-1].facts.triples())
     assert len(learned) == len(facts) - len(test) and learned.merge(test).empty
     direct = kge_keras.evaluate(run.committee, run.graph.test, run.graph.facts)
     for found in (run.metrics, kge_keras.load(run.path).evaluate()):
@@ -208,6 +207,6 @@ def test_a_member_that_takes_over_is_named(run):
         return " ".join(learning._caveats(run.graph, Measures(run.graph, committee), False, False))
 
     committee = Committee(run.committee.members)
-    assert "whole say" not in notes(committee)
-    committee.say.assign(committee.say * np.float32([[0], [1], [0]]))
+    assert "all the weight" not in notes(committee)
+    committee.ensemble_weights.assign(committee.ensemble_weights * np.float32([[0], [1], [0]]))
     assert "complex alone ranked" in notes(committee)

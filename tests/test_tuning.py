@@ -112,7 +112,7 @@ def test_the_shipped_space_varies_membership_and_suits_any_recipe():
         ("", "empty"),
         ("pretraining.dim = 4", "list of choices"),
         ("pretraining.dimm = [4]", "Did you mean"),
-        ("pretraining.dim = { min = 0, max = 4 }", "at least 1"),
+        ("pretraining.dim = { min = 0, max = 4 }", ">= 1"),
         ("optional = ['hole']", "no member"),
     ],
 )

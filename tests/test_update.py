@@ -9,7 +9,7 @@ from oracles import random_facts
 import kge_keras
 from kge_keras import UserError, load_graph
 from kge_keras.graph.updating import following, succeeding
-from kge_keras.run.pipeline import _update
+from kge_keras.run.warm_start import plan_update
 
 TRIPLE = ["head", "relation", "tail"]
 
@@ -73,10 +73,10 @@ def test_giving_only_the_new_facts_is_refused(facts):
 def test_small_changes_add_up_to_a_fresh_fit_on_all_kinds_of_fact(run, facts, monkeypatch):
     added = table(*((f"person {p}", "admires", "person 3") for p in range(10, 25)))
     graph = load_graph(pd.concat([facts, added]))
-    split, earlier = _update(graph, run, run.recipe)
-    assert earlier.keeps_fit and not earlier.keeps_rules and len(split.train) == len(graph.facts)
+    split, earlier = plan_update(graph, run, run.recipe)
+    assert earlier.keeps_fit and earlier.old_ids.is_large and len(split.train) == len(graph.facts)
     monkeypatch.setattr(run, "metrics", run.metrics | {"drift": 0.08})
-    split, earlier = _update(graph, run, run.recipe)
+    split, earlier = plan_update(graph, run, run.recipe)
     assert earlier is None and len(split.valid) == len(graph.valid) > 30
     assert split.entities.names == run.graph.entities.names and "afresh" in split.notes[-1]
 
@@ -96,8 +96,12 @@ def test_updates_keep_add_and_retract(run, facts, tmp_path):
 
     before, after = run.embeddings(), updated.embeddings()
     assert (before * after.loc[before.index]).sum(axis=1).median() > 0.9
-    np.testing.assert_array_equal(updated.committee.say[2:], run.committee.say)
-    np.testing.assert_array_equal(updated.calibration.verdict[1:], run.calibration.verdict)
+    np.testing.assert_array_equal(
+        updated.committee.ensemble_weights[2:], run.committee.ensemble_weights
+    )
+    np.testing.assert_array_equal(
+        updated.calibration["verdict"].values[1:], run.calibration["verdict"].values
+    )
     assert updated.predict("a newcomer", "nationality")["tail"][0] == "country 1"
     assert updated.predict("a newcomer", "admires", k=200, include_known=True)["known"].sum() == 1
     assert np.isfinite(updated.completions["probability"]).all()

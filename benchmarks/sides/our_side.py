@@ -1,27 +1,25 @@
 """kge_keras."""
 
-import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
 
 import numpy as np
 from common import BATCH, graph, latency, run, seconds
+from served import served
 
 import kge_keras
 from kge_keras import Client, Committee, ComplEx, Graph, RowAdagrad, corrupted_batches
 
 # isort: split
 from kge_keras.graph import Vocabulary
-from kge_keras.members import FactIndex
-from kge_keras.ranking.calibration import unfitted
-from kge_keras.ranking.evaluation import Evaluator
+from kge_keras.model.fact_index import FactIndex
 from kge_keras.recipes import Stage
-from kge_keras.run.predictor import Predictor
-from kge_keras.serving.export import export
-from kge_keras.serving.protocol import predict_request
+from kge_keras.run.protocol import predict_request
+from kge_keras.run.run import Run
+from kge_keras.scoring.evaluation import Evaluator
 from kge_keras.serving.session import Loaded
+from kge_keras.tasks.calibration import unfitted
 from kge_keras.training.loop import Trainer
 
 parts, sizes = graph()
@@ -110,27 +108,22 @@ def question(members):
     labelled = Graph("graph", *(Vocabulary(map(str, range(n))) for n in sizes), parts["train"])
     for name, own in (("ComplEx", [members["ComplEx"]]), ("all four", list(members.values()))):
         committee = Committee(own)
-        for way, spent in _interfaces(Predictor(labelled, committee, unfitted(committee))):
+        for way, spent in _interfaces(Run(labelled, committee, unfitted(committee))):
             found.setdefault(f"ours, {way}", {})[name] = spent
     return found
 
 
 def _interfaces(predictor):
     yield "Python", latency(predictor.predict, 500)
-    version = export(predictor.answerer, predictor.graph, Path(tempfile.mkdtemp(dir=".")), 10)
+    version = predictor.export(Path(tempfile.mkdtemp(dir=".")), 10)
     session = Loaded(version)
 
     def in_session(head, relation):
         session.predict(predict_request({}, {"head": [head], "relation": [relation]}))
 
     yield "SavedModel", latency(in_session, 500)
-    command = [sys.executable, "-m", "kge_keras.cli", "serve", version.parent, "--port", "0"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
-        try:
-            with Client(server.stdout.readline().split()[-1], version.parent.name) as client:
-                yield "gRPC", latency(client.predict, 500)
-        finally:
-            server.terminate()
+    with served(version.parent) as address, Client(address, version.parent.name) as client:
+        yield "gRPC", latency(client.predict, 500)
 
 
 def top_triples(k):
@@ -144,7 +137,9 @@ def metrics(weights, count):
     committee = Committee([member := ComplEx(*sizes, 100, seed=0)])
     committee.compile(RowAdagrad(), "softmax")
     committee.fit(corrupted_batches(parts["train"], sizes[0]), epochs=5, verbose=0)
-    np.savez(weights, entities=member.entities.numpy(), relations=member.relations.numpy())
+    np.savez(
+        weights, entities=member.encoder.table.numpy(), relations=member.relations.table.numpy()
+    )
     found = kge_keras.evaluate(committee, parts["test"][:count], parts["known"])["complex"]
     keys = ("mrr", "mr", "hits@1", "hits@10")
     return {"ours": {key: found["filtered"]["average"][key] for key in keys}}

@@ -9,8 +9,8 @@ from importlib import import_module
 
 from kge_keras.cli.arguments import parser
 from kge_keras.cli.interrupts import hear_interrupts
-from kge_keras.downloads import require_data
 from kge_keras.errors import UserError
+from kge_keras.io.downloads import require_data
 from kge_keras.recipes import load_recipe
 
 
@@ -36,8 +36,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 0
 
 
-def _check_inputs(arguments: Namespace) -> None:
-    if getattr(arguments, "data", None) is not None:
-        require_data(arguments.data)
-    if hasattr(arguments, "recipe") and not getattr(arguments, "start_from", None):
-        load_recipe(arguments.recipe or "default", dict(arguments.set))
+def _check_inputs(args: Namespace) -> None:
+    """Also loads the recipe. An update's may be the earlier run's, which the command reads."""
+    earlier = getattr(args, "start_from", None)
+    require_data(getattr(args, "data", None), is_update=bool(earlier))
+    if hasattr(args, "recipe"):
+        args.set = dict(args.set) | ({} if args.seed is None else {"seed": args.seed})
+        if args.recipe or not earlier:
+            args.recipe = load_recipe(args.recipe or "default", args.set)

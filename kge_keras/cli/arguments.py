@@ -2,7 +2,6 @@
 
 import argparse
 import tomllib
-from math import inf
 from pathlib import Path
 from typing import Any
 
@@ -45,9 +44,7 @@ def parser() -> argparse.ArgumentParser:
     add("--trials", type=_count, metavar="N", help="stop after so many (default: 20)")
     add("--minutes", type=float, metavar="M", help="start no trial after so long")
     add("--method", choices=("hyperband", "bayesian", "random"), default="bayesian")
-    add(
-        "--space", metavar="FILE", type=_existing, help="a search space in place of the shipped one"
-    )
+    add("--space", metavar="FILE", type=_existing, help="a search space of your own")
     add("--workers", type=_count, default=1, metavar="N", help="trials run at once (default: 1)")
 
     add = command("evaluate", "Measure a run on its test facts.", run=True)
@@ -64,13 +61,13 @@ def parser() -> argparse.ArgumentParser:
     _json(add)
 
     add = command("complete", "List the most probable missing facts of the graph.", run=True)
-    add("-k", type=_count, default=1000, help="how many (default: 1000)")
-    add("--relation", action="append", help="only this relation; may be repeated")
-    add("--entity", action="append", help="only facts that name this entity; may be repeated")
-    add("--min-probability", type=float, default=0.0, metavar="P", help="only facts this probable")
+    add("-k", type=_count, help="how many (default: 1000)")
+    add("--relation", dest="relations", action="append", help="only this relation; may be repeated")
+    add("--entity", dest="entities", action="append", help="only facts about it; may be repeated")
+    add("--min-probability", type=float, metavar="P", help="only facts this probable")
     add("--rejected", metavar="FILE", type=_existing, help="triples never to suggest")
     add("--all-pairs", action="store_true", help="try every pair of entities, of any concept")
-    add("--max-scores", type=float, default=inf, metavar="N", help="search about N triples")
+    add("--max-scores", type=float, metavar="N", help="search about N triples")
     add("--out", metavar="FILE", type=_path, help=f"{OUT}, or to .nt")
     _json(add)
 

@@ -1,20 +1,20 @@
 """The commands on data and run folders. Each checks what it can before TensorFlow loads."""
 
 import json
-import sys
 from argparse import Namespace
+from dataclasses import fields
 from typing import TYPE_CHECKING
 
 import kge_keras
 from kge_keras.cli import printing
 from kge_keras.errors import require_count
 from kge_keras.graph import Graph, describe, load_graph
-from kge_keras.outputs import require_replaceable
-from kge_keras.recipes import Recipe, load_recipe
+from kge_keras.io.cells import TRIPLE
+from kge_keras.io.outputs import require_replaceable
+from kge_keras.io.tables import require_format
+from kge_keras.io.versions import MAX_K
+from kge_keras.recipes import load_recipe
 from kge_keras.run.folder import RunFolder
-from kge_keras.serving.versions import MAX_K
-from kge_keras.slots import TRIPLE
-from kge_keras.tables import require_format
 
 if TYPE_CHECKING:
     from kge_keras.run.run import Run
@@ -28,22 +28,14 @@ def inspect(args: Namespace) -> None:
 def train(args: Namespace) -> None:
     if args.start_from:
         RunFolder(args.start_from).require_finished()
-        args.recipe = args.recipe or RunFolder(args.start_from).config
-    recipe = _recipe(args)
-    graph = None if args.start_from and args.data is None else _graph(args, recipe.seed)
-    run = kge_keras.train(
-        graph,
-        recipe,
-        out=args.out,
-        export_dir=args.export_dir,
-        resume=args.resume,
-        start_from=args.start_from,
-    )
+        args.recipe = args.recipe or load_recipe(RunFolder(args.start_from).config, args.set)
+    graph = _graph(args, args.recipe.seed)  # first, so that a bad file does not wait for TensorFlow
+    options = {key: getattr(args, key) for key in ("out", "export_dir", "resume", "start_from")}
+    run = kge_keras.train(graph, args.recipe, **options)
     if run is None:  # only the chief reports
         return
     print(f"\n{printing.metrics(run.metrics)}\n\n{printing.completions(run.completions)}\n")
-    for note in run.completions.attrs["notes"]:
-        print(note, file=sys.stderr)
+    printing.tell(*run.completions.attrs["notes"])
     print(f"Run:         {run.path}")
     print(f"Report:      {run.folder.report}")
     print(f"Full list:   {run.folder.completions}")
@@ -52,8 +44,7 @@ def train(args: Namespace) -> None:
 
 
 def tune(args: Namespace) -> None:
-    recipe = _recipe(args)
-    graph = _graph(args, recipe.seed)
+    graph, recipe = _graph(args, args.recipe.seed), args.recipe
     options = ("trials", "minutes", "method", "space", "workers")
     try:
         result = kge_keras.tune(graph, args.out, recipe, **{k: getattr(args, k) for k in options})
@@ -79,27 +70,17 @@ def predict(args: Namespace) -> None:
 
 def score(args: Namespace) -> None:
     table = _load(args).score(args.file)
-    for note in table.attrs["notes"]:
-        print(note, file=sys.stderr)
     if unknown := (table["error"] != "").sum():
-        print(
-            f"{unknown:,} of the rows have an unknown label; see the error column.", file=sys.stderr
-        )
+        printing.tell(f"{unknown:,} of the rows have an unknown label; see the error column.")
     printing.emit(table, args.out, args.json)
 
 
 def complete(args: Namespace) -> None:
-    table = _load(args).complete(
-        args.k,
-        relations=args.relation,
-        entities=args.entity,
-        min_probability=args.min_probability,
-        rejected=args.rejected,
-        all_pairs=args.all_pairs,
-        max_scores=args.max_scores,
-    )
-    for note in table.attrs["notes"]:
-        print(note, file=sys.stderr)
+    run = _load(args)
+    from kge_keras.tasks.complete import Options  # not above, since it imports TensorFlow
+
+    given = {own.name: getattr(args, own.name) for own in fields(Options)}
+    table = run.complete(**{name: value for name, value in given.items() if value is not None})
     printing.emit(table, args.out, args.json)
 
 
@@ -116,15 +97,9 @@ def export(args: Namespace) -> None:
     print(_load(args).export(args.to, args.k))
 
 
-def _recipe(args: Namespace) -> Recipe:
-    seed = {} if args.seed is None else {"seed": args.seed}
-    return load_recipe(args.recipe or "default", dict(args.set) | seed)
-
-
 def _graph(args: Namespace, seed: int) -> Graph:
-    return load_graph(
-        args.data, seed=seed, table=args.table, concepts=args.concepts, names=args.names
-    )
+    options = {key: getattr(args, key) for key in ("table", "concepts", "names")}
+    return load_graph(args.data, seed=seed, **options)
 
 
 def _load(args: Namespace) -> "Run":

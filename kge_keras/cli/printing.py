@@ -7,13 +7,17 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 from tabulate import tabulate
 
+from kge_keras.io.tables import write_table, write_tsv
 from kge_keras.run.margins import figure, meaningful, num_tested
-from kge_keras.tables import write_table, write_tsv
 
 if TYPE_CHECKING:
     from kge_keras.tuning.search import SearchResult
 
 SHOWN_COMPLETIONS, SHOWN_RELATIONS = 15, 30
+
+
+def tell(*notes: str) -> None:
+    print(*(f"{note}\n" for note in notes), sep="", end="", file=sys.stderr, flush=True)
 
 
 def show(table: pd.DataFrame, as_json: bool) -> None:
@@ -23,6 +27,7 @@ def show(table: pd.DataFrame, as_json: bool) -> None:
 
 def answers(table: pd.DataFrame, as_json: bool) -> None:
     """Print the answers to one question. For reading, their common `answerable` goes on top."""
+    tell(*table.attrs.get("notes", ()))
     if not as_json and "answerable" in table and len(table):
         chance, table = table["answerable"].iloc[0], table.drop(columns="answerable")
         if chance < 0.5:
@@ -32,9 +37,10 @@ def answers(table: pd.DataFrame, as_json: bool) -> None:
 
 def emit(table: pd.DataFrame, out: Path | None, as_json: bool = False) -> None:
     """Write a table of any length to a file, or print it as TSV or JSON."""
+    tell(*table.attrs.get("notes", ()))
     if out:
         write_table(table, out)
-        print(f"Wrote {len(table):,} rows to {out}.", file=sys.stderr)
+        tell(f"Wrote {len(table):,} rows to {out}.")
     if as_json:
         show(table, as_json)
     elif not out:
@@ -58,9 +64,8 @@ def description(about: dict[str, Any]) -> str:
     }
     for title, rows in tables.items():
         if rows:
-            more = f" (the first {SHOWN_RELATIONS}; --json lists all)" * (
-                len(rows) > SHOWN_RELATIONS
-            )
+            is_cut = len(rows) > SHOWN_RELATIONS
+            more = f" (the first {SHOWN_RELATIONS}; --json lists all)" if is_cut else ""
             lines += ["", f"{title}{more}", _aligned(pd.DataFrame(rows[:SHOWN_RELATIONS]))]
     if about["leaks"]:
         lines.append(f"{about['leaked_facts']:,} held-out facts are a training fact reversed.")
@@ -102,14 +107,11 @@ def completions(table: pd.DataFrame) -> str:
 
 
 def search(result: "SearchResult") -> str:
-    best = (
-        result.trials.head(10)
-        .set_index("trial")
-        .T.map(lambda v: f"{v:.4g}" if isinstance(v, float) else v)
-    )
+    best = result.trials.head(5).set_index("trial").T
+    best = best.map(lambda value: f"{value:.4g}" if isinstance(value, float) else value)
     verdict = "the best trial" if result.best_mrr > result.base_mrr else "the starting recipe"
     return (
-        f"The best trials\n{_aligned(best.iloc[:, :5].reset_index(names='trial'))}\n\n"
+        f"The best trials\n{_aligned(best.reset_index(names='trial'))}\n\n"
         f"Validation MRR at the full budget: {result.base_mrr:.4f} for the starting recipe, "
         f"{result.best_mrr:.4f} for the best trial.\n"
         f"{result.path} holds {verdict}. Use it with: train --recipe {result.path}"
@@ -122,10 +124,7 @@ def _searched(share: float) -> str:
 
 def _ranking(by_name: dict[str, Any], margins: dict[str, Any] | None = None) -> str:
     columns = {"mrr": "MRR", "hits@1": "H@1", "hits@3": "H@3", "hits@10": "H@10"}
-    averages = [
-        (name, {setting: own[setting]["average"] for setting in own})
-        for name, own in by_name.items()
-    ]
+    averages = [(name, {s: own[s]["average"] for s in own}) for name, own in by_name.items()]
     if margins:
         averages.insert(1, ("  ± (95%)", margins))
     rows = [
@@ -158,9 +157,8 @@ def _named(table: pd.DataFrame) -> pd.DataFrame:
         for column in table
         if column.endswith("_name") and not column.startswith(("by_", "vote_"))
     }
-    return table.assign(**{label: table[name] for label, name in names.items()}).drop(
-        columns=list(names.values())
-    )
+    shown = table.assign(**{label: table[name] for label, name in names.items()})
+    return shown.drop(columns=list(names.values()))
 
 
 def _aligned(table: pd.DataFrame) -> str:

@@ -3,7 +3,6 @@
 import os
 import shutil
 import signal
-import sys
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -12,12 +11,13 @@ from pathlib import Path
 import pandas as pd
 
 from kge_keras.cli import printing
+from kge_keras.cli.printing import tell
 from kge_keras.errors import UserError
-from kge_keras.quiet import import_tensorflow
+from kge_keras.io.cells import TRIPLE
+from kge_keras.io.questions import read_questions
+from kge_keras.io.versions import require_versions
+from kge_keras.run.startup import import_tensorflow
 from kge_keras.serving import stock
-from kge_keras.serving.questions import read_questions
-from kge_keras.serving.versions import require_versions
-from kge_keras.slots import TRIPLE
 
 
 def serve(args: Namespace) -> None:
@@ -30,14 +30,14 @@ def serve(args: Namespace) -> None:
 
     with _until_stopped():
         if program := shutil.which(stock.PROGRAM):
-            _say(f"Starting {program}.")
+            tell(f"Starting {program}.")
             stock.serve(folder, name, args.host, args.port, ready)
         else:
-            _say(f"{stock.PROGRAM} is not on the PATH, so this is the preview server (gRPC only).")
+            tell(f"{stock.PROGRAM} is not on the PATH, so this is the preview server (gRPC only).")
             _import_quietly()
             from kge_keras.serving import preview
 
-            preview.serve(folder, name, args.host, args.port, ready, _say)
+            preview.serve(folder, name, args.host, args.port, ready, tell)
 
 
 def query(args: Namespace) -> None:
@@ -52,9 +52,7 @@ def query(args: Namespace) -> None:
     _import_quietly()
     from kge_keras.serving.client import Client
 
-    options = {
-        key: getattr(args, key) for key in ("version", "deadline", "tls", "ca", "certificate")
-    }
+    options = {k: getattr(args, k) for k in ("version", "deadline", "tls", "ca", "certificate")}
     with Client(args.server, args.model, **options) as client:
         if args.status or args.metadata:
             table = client.status() if args.status else client.metadata()
@@ -68,10 +66,9 @@ def query(args: Namespace) -> None:
             table = client.predict_many(questions, args.k)
     if len(given) == 3 and (error := table["error"][0]):
         raise UserError(f"{error.capitalize()} {given[error.split()[-1]]!r}.")
-    for note in (*questions.attrs.get("notes", ()), *table.attrs.get("notes", ())):
-        _say(note)
+    tell(*questions.attrs.get("notes", ()))
     if args.file and (failed := (table["error"] != "").sum()):
-        _say(f"{failed:,} of the rows have no answer; see the error column.")
+        tell(f"{failed:,} of the rows have no answer; see the error column.")
     if args.file or args.embed:
         printing.emit(table, None, args.json)
     elif len(given) == 2:
@@ -94,7 +91,3 @@ def _until_stopped() -> Iterator[None]:
 def _import_quietly() -> None:
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # its errors reach the user as messages
     import_tensorflow()
-
-
-def _say(text: str) -> None:
-    print(text, file=sys.stderr, flush=True)

@@ -76,7 +76,8 @@ def with_held_out(graph: Graph, seed: int, notes: list[str], *, pin_types: bool)
     missing = [split for split in ("valid", "test") if not len(getattr(graph, split))]
     if not missing:
         return graph
-    train, *held = hold_out(graph.train, len(missing), seed, _states_type(graph) & pin_types)
+    pinned = states_type(graph.train, graph) & pin_types
+    train, *held = hold_out(graph.train, len(missing), seed, pinned)
     size, purpose = len(held[0]), " and for ".join(missing)
     if len(missing) == 1:
         notes.append(f"The folder gives no {purpose} facts, so they are taken from train.")
@@ -89,24 +90,18 @@ def with_held_out(graph: Graph, seed: int, notes: list[str], *, pin_types: bool)
         notes.append(f"Facts held out with seed {seed}: {size:,} for {purpose}.")
         if size < held_out_size(len(graph.train)):
             notes.append("That is fewer than usual, to keep every entity and relation in train.")
-    splits = {"valid": graph.valid, "test": graph.test} | dict(zip(missing, held, strict=True))
-    return replace(
-        graph,
-        train=train,
-        valid=splits["valid"],
-        test=splits["test"],
-        drawn=tuple(missing),
-    )
+    splits: dict = dict(zip(missing, held, strict=True))
+    return replace(graph, train=train, drawn=tuple(missing), **splits)
 
 
-def _states_type(graph: Graph) -> np.ndarray:
-    return np.isin(graph.train[:, 1], graph.relations.ids(TYPE_RELATIONS))
+def states_type(facts: np.ndarray, graph: Graph) -> np.ndarray:
+    return np.isin(facts[:, 1], graph.relations.ids(TYPE_RELATIONS))
 
 
 def with_concepts(graph: Graph, given: pd.DataFrame | None, notes: list[str]) -> Graph:
     """Attach a table of (entity, concept), or else the concepts that rdf:type facts state."""
     if given is None:
-        typed = graph.train[_states_type(graph)]
+        typed = graph.train[states_type(graph.train, graph)]
         entities, labels = typed[:, 0], graph.entities.labels[typed[:, 2]]
         if len(typed):
             notes.append(f"Facts of rdf:type that give concepts, all in train: {len(typed):,}.")
@@ -133,19 +128,15 @@ def with_names(graph: Graph, given: pd.DataFrame, notes: list[str]) -> Graph:
         by_label = dict(zip(labels[own], names[own], strict=True))
         return Vocabulary(vocabulary.labels, by_label, vocabulary.kind)
 
-    return replace(
-        graph,
-        entities=named(graph.entities, is_entity),
-        relations=named(graph.relations, is_relation),
-    )
+    entities, relations = named(graph.entities, is_entity), named(graph.relations, is_relation)
+    return replace(graph, entities=entities, relations=relations)
 
 
 def encode_negatives(graph: Graph, given: pd.DataFrame, notes: list[str]) -> np.ndarray:
     """False triples as sorted, distinct ids."""
-    vocabularies = {"head": graph.entities, "relation": graph.relations, "tail": graph.entities}
-    ids = np.stack([known.ids(given[role]) for role, known in vocabularies.items()], axis=1)
+    ids = graph.ids(given)
     ids = ids[_known(ids.min(axis=1) >= 0, "Negatives", notes)]
-    negatives = distinct(ids, len(graph.entities), len(graph.relations))
+    negatives = distinct(ids, *graph.sizes)
     if repeats := len(ids) - len(negatives):
         notes.append(f"Duplicate negatives dropped: {repeats:,}.")
     return negatives

@@ -4,11 +4,11 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from kge_keras.graph.directed import questions
 from kge_keras.graph.graph import Graph
-from kge_keras.graph.traits import affinities, traits
-from kge_keras.slots import questions
+from kge_keras.graph.type_features import affinities, type_features
 
-# A slot's inferred concept holds the entities with any trait whose bearers fill it this often.
+# An end's inferred concept holds the entities with any type whose bearers fill it this often.
 MIN_AFFINITY = 0.02
 
 
@@ -16,42 +16,42 @@ class Candidates:
     """The candidates that `facts` give rise to, in `graph`'s ids and with its concepts.
 
     Where the user gave concepts for both the old and the new entity, they must share one.
-    Otherwise the new entity must be of the slot's inferred concept, which spans relations: whoever
+    Otherwise the new entity must be of the end's inferred concept, which spans relations: whoever
     has a birthplace may have a nationality.
     """
 
     def __init__(self, graph: Graph, facts: np.ndarray) -> None:
-        sizes = len(graph.entities), len(graph.relations)
-        counts = traits(facts, graph.concepts, *sizes)
-        self._traits = counts.sign()
+        sizes = graph.sizes
+        counts = type_features(facts, graph.concepts, *sizes)
+        self._types = counts.sign()
         self._suits = (affinities(counts, sizes[1]).tocsr() >= MIN_AFFINITY).astype(np.float32)
-        self._concepts = self._traits[:, 2 * sizes[1] :]
+        self._concepts = self._types[:, 2 * sizes[1] :]
         self._has_concept = np.diff(self._concepts.indptr) > 0
-        self._num_slots = 2 * sizes[1]
+        self._num_directed = 2 * sizes[1]
 
-        anchors, slots, answers = questions(facts).T
-        numbers, keys = pd.factorize(self._key(anchors, slots))
+        anchors, directed, answers = questions(facts).T
+        numbers, keys = pd.factorize(self._key(anchors, directed))
         self._numbers = pd.Index(keys)
-        self.questions = np.column_stack(np.divmod(keys, self._num_slots)).astype(np.int32)
+        self.questions = np.column_stack(np.divmod(keys, self._num_directed)).astype(np.int32)
         shape = len(keys), sizes[0]
         known = sparse.csr_array((np.ones(len(numbers), np.float32), (numbers, answers)), shape)
         self._replaced_concepts = known @ self._concepts
         self._replaced_lacks_concept = known @ ~self._has_concept > 0
 
-    def allow(self, anchors: np.ndarray, slots: np.ndarray, answers: np.ndarray) -> np.ndarray:
+    def allow(self, anchors: np.ndarray, directed: np.ndarray, answers: np.ndarray) -> np.ndarray:
         """Whether each answer may replace a known answer of its question."""
-        numbers = self._numbers.get_indexer(self._key(anchors, slots))
+        numbers = self._numbers.get_indexer(self._key(anchors, directed))
         given = _overlap(self._replaced_concepts, numbers, self._concepts, answers)
         undecided = ~self._has_concept[answers] | self._replaced_lacks_concept[numbers]
-        inferred = _overlap(self._suits, slots, self._traits, answers)
+        inferred = _overlap(self._suits, directed, self._types, answers)
         return (numbers >= 0) & (given | (undecided & inferred))
 
     def cover(self, facts: np.ndarray) -> np.ndarray:
         """Whether each fact is a candidate."""
         return np.logical_or(*self.allow(*questions(facts).T).reshape(2, -1))
 
-    def _key(self, anchors: np.ndarray, slots: np.ndarray) -> np.ndarray:
-        return anchors.astype(np.int64) * self._num_slots + slots
+    def _key(self, anchors: np.ndarray, directed: np.ndarray) -> np.ndarray:
+        return anchors.astype(np.int64) * self._num_directed + directed
 
 
 def _overlap(

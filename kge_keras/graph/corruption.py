@@ -15,7 +15,7 @@ class Corrupter:
 
     def __init__(self, graph: Graph, known: np.ndarray, rng: np.random.Generator) -> None:
         self.graph, self.rng = graph, rng
-        self._sizes = len(graph.entities), len(graph.relations)
+        self._sizes = graph.sizes
         self._keys = np.sort(fact_keys(known, *self._sizes))
         # An end is 2r for the head of relation r, and 2r + 1 for its tail.
         ends = 2 * graph.train[:, 1:2].astype(np.int64) + [0, 1]
@@ -47,10 +47,8 @@ class Corrupter:
             lowest = (2 * triples[:, 1].astype(np.int64) + side) * width
             opposite = lowest + (1 - 2 * side) * width
             sources = _count(self._fillers, opposite + triples[:, 2 - 2 * side])
-            sizes = [
-                np.maximum(_count(pool, lowest, width), 1)
-                for pool in (self._fillers, self._distinct)
-            ]
+            pools = self._fillers, self._distinct
+            sizes = [np.maximum(_count(pool, lowest, width), 1) for pool in pools]
             own = _count(self._fillers, lowest + triples[:, 2 * side])
             draws += sources * (own / sizes[0] + (own > 0) / sizes[1]) / 4
             taken += sources / sizes[1] / 2
@@ -70,9 +68,8 @@ class Corrupter:
             return pool[np.minimum(places, len(pool) - 1)] % width
 
         by_facts = self.rng.random(len(facts)) < 0.5
-        return _with(
-            facts, 2 * sides, np.where(by_facts, draw(self._fillers), draw(self._distinct))
-        )
+        fillers = np.where(by_facts, draw(self._fillers), draw(self._distinct))
+        return _with(facts, 2 * sides, fillers)
 
     def _is_known(self, triples: np.ndarray) -> np.ndarray:
         return _count(self._keys, fact_keys(triples, *self._sizes)) > 0
@@ -85,9 +82,8 @@ class Corrupter:
         return np.delete(false, rows, axis=0)
 
     def _any_end(self, facts: np.ndarray) -> np.ndarray:
-        sides, anyone = self.rng.integers(
-            (2, self.graph.num_trained_entities), size=(len(facts), 2)
-        ).T
+        limits = 2, self.graph.num_trained_entities
+        sides, anyone = self.rng.integers(limits, size=(len(facts), 2)).T
         return _with(facts, 2 * sides, anyone)
 
     def _any_relation(self, facts: np.ndarray) -> np.ndarray:

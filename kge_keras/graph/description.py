@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from kge_keras.graph.directed import HEAD, TAIL
 from kge_keras.graph.graph import Graph
 from kge_keras.graph.schema import Schema
-from kge_keras.slots import HEAD, TAIL, TRIPLE
+from kge_keras.io.cells import TRIPLE
 
 # Bordes et al. (2013) call a side "many" from an average of 1.5.
 MANY = 1.5
@@ -17,7 +18,7 @@ LEAK_SHARE = 0.5
 def describe(graph: Graph) -> dict[str, Any]:
     """Counts, each relation's shape, and the reversed facts that leak. Ready for JSON."""
     leaks, leaked = _leaks(graph)
-    schema = Schema(graph.facts, graph.concepts, len(graph.entities), len(graph.relations))
+    schema = Schema(graph.facts, graph.concepts, *graph.sizes)
     return {
         "name": graph.name,
         "facts": len(graph.facts),
@@ -35,13 +36,9 @@ def describe(graph: Graph) -> dict[str, Any]:
     }
 
 
-def _frame(facts: np.ndarray) -> pd.DataFrame:
-    return pd.DataFrame(facts, columns=TRIPLE)
-
-
 def _by_relation(graph: Graph) -> list[dict[str, Any]]:
     counts = (
-        _frame(graph.facts)
+        pd.DataFrame(graph.facts, columns=TRIPLE)
         .groupby("relation")
         .agg(facts=("head", "size"), heads=("head", "nunique"), tails=("tail", "nunique"))
         .sort_values("facts", ascending=False, kind="stable")
@@ -61,22 +58,22 @@ def _by_relation(graph: Graph) -> list[dict[str, Any]]:
 
 
 def _shape(graph: Graph, schema: Schema, relation: int) -> dict[str, Any]:
-    def concepts(slot: int) -> list[str]:
-        given = [graph.concept_labels[concept] for concept in schema.concepts(slot)]
-        inferred = "like " + ", ".join(graph.entities.display(schema.examples(slot)))
+    def concepts(directed: int) -> list[str]:
+        given = [graph.concept_labels[concept] for concept in schema.concepts(directed)]
+        inferred = "like " + ", ".join(graph.entities.display(schema.examples(directed)))
         return [graph.entities.names.get(label, label) for label in given] or [inferred]
 
     shape: dict[str, Any] = {"relation": graph.relations.display(relation)}
-    for end, slot in (("head", 2 * relation + HEAD), ("tail", 2 * relation + TAIL)):
-        shape[f"{end}_concepts"] = concepts(slot)
-        shape[f"{end}_exceptions"] = float(schema.strays[slot] / schema.sizes[relation])
+    for end, directed in (("head", 2 * relation + HEAD), ("tail", 2 * relation + TAIL)):
+        shape[f"{end}_concepts"] = concepts(directed)
+        shape[f"{end}_exceptions"] = float(schema.strays[directed] / schema.sizes[relation])
     return shape | {"constraints": schema.constraints(relation)}
 
 
 def _leaks(graph: Graph) -> tuple[list[dict[str, Any]], int]:
     """Pairs (r, r′) where most held-out r(h, t) have r′(t, h) in train, and how many such facts."""
-    held = _frame(np.concatenate([graph.valid, graph.test]))
-    reverse = _frame(graph.train).set_axis(["tail", "inverse", "head"], axis=1)
+    held = pd.DataFrame(np.concatenate([graph.valid, graph.test]), columns=TRIPLE)
+    reverse = pd.DataFrame(graph.train, columns=["tail", "inverse", "head"])
     matches = held.reset_index().merge(reverse[reverse["head"] != reverse["tail"]])
     pairs = matches.value_counts(["relation", "inverse"]).reset_index(name="leaked")
     pairs["held_out"] = pairs["relation"].map(held["relation"].value_counts())

@@ -5,12 +5,16 @@ import json
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from kge_keras.errors import UserError
 from kge_keras.graph.vocabulary import Vocabulary
-from kge_keras.storage import load_arrays, reading, save_arrays, save_text
+from kge_keras.io import migration
+from kge_keras.io.cells import TRIPLE
+from kge_keras.io.storage import load_arrays, reading, save_arrays, save_text
 
 LABELS_FILE, FACTS_FILE = "graph.json", "facts.npz"
 ARRAYS = ("train", "valid", "test", "valid_negatives", "test_negatives", "concepts", "retracted")
@@ -57,6 +61,14 @@ class Graph:
         return np.concatenate([self.train, self.valid, self.test])
 
     @property
+    def sizes(self) -> tuple[int, int]:
+        return len(self.entities), len(self.relations)
+
+    @property
+    def vocabularies(self) -> dict[str, Vocabulary]:
+        return dict(zip(TRIPLE, (self.entities, self.relations, self.entities), strict=True))
+
+    @property
     def split_by_seed(self) -> bool:
         """Whether the user gave no split of their own."""
         return len(self.drawn) == 2
@@ -75,6 +87,16 @@ class Graph:
     def learnable_valid(self) -> np.ndarray:
         """The validation facts whose entities occur in `train`. Only these are fitted on."""
         return self.valid[self.valid[:, ::2].max(axis=1) < self.num_trained_entities]
+
+    def ids(self, table: pd.DataFrame) -> np.ndarray:
+        """Rows of ids for a table of labels, with −1 for those that are unknown."""
+        return np.column_stack([own.ids(table[part]) for part, own in self.vocabularies.items()])
+
+    def labelled(self, facts: np.ndarray, **extra: Any) -> pd.DataFrame:
+        """Rows of ids as a table of labels, then `extra` columns, then any display names."""
+        parts = list(zip(self.vocabularies.items(), facts.T, strict=True))
+        names = {f"{part}_name": own.display(ids) for (part, own), ids in parts if own.names}
+        return pd.DataFrame({part: own.labels[ids] for (part, own), ids in parts} | extra | names)
 
     def digests(self) -> dict[str, str]:
         """A fingerprint of each part that training depends on."""
@@ -103,14 +125,13 @@ class Graph:
         with reading(path):
             arrays = {name: stored[name] for name in ARRAYS}
         with reading(path.with_name(LABELS_FILE)) as path:
-            text = json.loads(path.read_bytes())
+            text = migration.graph_text(json.loads(path.read_bytes()))
             graph = cls(
                 name=text["name"],
                 entities=Vocabulary(**text["entity"], kind="entity"),
                 relations=Vocabulary(**text["relation"], kind="relation"),
                 concept_labels=tuple(text["concept_labels"]),
-                # Format 1 had "split_by_seed" instead, and folded in both splits or neither.
-                drawn=tuple(text.get("drawn", ("valid", "test") * text.get("split_by_seed", 0))),
+                drawn=tuple(text["drawn"]),
                 notes=tuple(text["notes"]),
                 **arrays,
             )

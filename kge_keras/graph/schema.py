@@ -7,14 +7,17 @@ import pandas as pd
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
+from kge_keras.graph.directed import HEAD, TAIL
 from kge_keras.graph.splits import is_among
-from kge_keras.graph.traits import traits
-from kge_keras.slots import HEAD, TAIL
+from kge_keras.graph.type_features import type_features
 
 MAX_EXCEPTIONS = 0.05  # the share of a relation's facts that may break a constraint which holds
-RARE = 0.2  # a concept is foreign to a slot that it fills this often, beside its share of all
-NAMED, MIN_NAMED = 3, 0.1  # concepts that are named for a slot, and the share that each must have
-MAIN_TRAITS = 4  # by which an entity's concept is judged
+RARE = 0.2  # a concept is foreign to an end that it fills this often, beside its share of all
+NAMED, MIN_NAMED = (
+    3,
+    0.1,
+)  # concepts that are named for a directed relation, and the share that each must have
+MAIN_TYPES = 4  # by which an entity's concept is judged
 UNSEEN = 0.5  # added to the seen and the expected count, so that a few facts prove little
 UNTANGLINGS = 5  # rounds in which the facts that make cycles are sought
 # The paths that are kept to find cycles: their length, their number for each fact, and in all.
@@ -31,7 +34,7 @@ class Schema:
         self, facts: np.ndarray, concepts: np.ndarray, num_entities: int, num_relations: int
     ) -> None:
         self.facts, self.num_entities, self.num_relations = facts, num_entities, num_relations
-        self.traits = traits(facts, concepts, num_entities, num_relations)
+        self.types = type_features(facts, concepts, num_entities, num_relations)
         self._is_loop = facts[:, 0] == facts[:, 2]
         self._is_mutual = is_among(facts[:, ::-1], facts, num_entities, num_relations)
         self._is_mutual &= ~self._is_loop
@@ -40,9 +43,9 @@ class Schema:
 
     @cached_property
     def second_values(self) -> np.ndarray:
-        """For each slot, the facts whose question has another answer too."""
-        counts = self.traits[:, : 2 * self.num_relations]
-        # An entity fills a slot once for each answer that it has in the opposite one.
+        """For each directed relation, the facts whose question has another answer too."""
+        counts = self._fillers.T
+        # An entity fills a directed relation once for each answer that it has in the opposite one.
         return (counts * (counts > 1)).sum(axis=0)[np.arange(counts.shape[1]) ^ 1].astype(int)
 
     @property
@@ -66,21 +69,21 @@ class Schema:
         return np.column_stack([entities[ends], relations[starts], entities[starts]])
 
     @cached_property
-    def main_traits(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each entity's weightiest traits, and their shares: both [entities, MAIN_TRAITS]."""
+    def main_types(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each entity's weightiest types, and their shares: both [entities, MAIN_TYPES]."""
         own = self._weights.tocoo()
         order = np.lexsort((own.col, -own.data, own.row))
         places = np.arange(own.nnz) - self._weights.indptr[own.row]
-        kept, at = order[places < MAIN_TRAITS], places[places < MAIN_TRAITS]
-        ids = np.zeros((self.num_entities, MAIN_TRAITS), np.int64)
+        kept, at = order[places < MAIN_TYPES], places[places < MAIN_TYPES]
+        ids = np.zeros((self.num_entities, MAIN_TYPES), np.int64)
         weights = np.zeros(ids.shape, np.float32)
         ids[own.row[kept], at], weights[own.row[kept], at] = own.col[kept], own.data[kept]
         return ids, weights / np.maximum(weights.sum(1, keepdims=True), 1e-9)
 
     @cached_property
     def seen(self) -> sparse.csr_array:
-        """[slots, traits]: each fact of a slot, shared out among its filler's other traits."""
-        fills, others = self.traits[:, : 2 * self.num_relations], self._weights.sum(axis=1) - 1
+        """[directed, types]: each fact, shared out among its filler's other types."""
+        fills, others = self._fillers.T, self._weights.sum(axis=1) - 1
         fills = _rows_times(fills, (others > 0) / np.maximum(others, 1))
         together = (fills.T @ self._weights).tocsr()
         own = sparse.diags_array(fills.sum(axis=0), shape=together.shape)
@@ -88,38 +91,38 @@ class Schema:
 
     @property
     def expected(self) -> tuple[np.ndarray, np.ndarray]:
-        """Factors by slot and by trait, whose product is `seen` if any entity fills any slot."""
+        """Factors by row and by column, whose product is `seen` if any entity fills any end."""
         return self.seen.sum(axis=1), self.seen.sum(axis=0) / max(1, self.seen.sum())
 
     @property
     def rates(self) -> np.ndarray:
-        """[slots, 4]: the chance that a true fact is a second value, the reverse of a known fact,
-        a loop, or the last link of a cycle. None is ever 0."""
+        """[directed, 4]: the chance that a true fact is a second value, the reverse of a known
+        fact, a loop, or the last link of a cycle. None is ever 0."""
         by_relation = np.column_stack([self.mutual, self.loops, self.cyclic, self.sizes])
         *counts, sizes = np.repeat(by_relation, 2, axis=0).T
         return (np.column_stack([self.second_values, *counts]) + 1) / (sizes[:, None] + 1)
 
     @cached_property
     def strays(self) -> np.ndarray:
-        """For each slot, the facts whose filler is of a concept that hardly ever fills it."""
+        """By directed relation, the facts whose filler's concept hardly ever fills it."""
         fills = self._fillers.T.tocoo()
-        (by_slot, by_trait), slots = self.expected, fills.col[:, None]
-        traits, shares = (part[fills.row] for part in self.main_traits)
-        seen = self.seen[np.repeat(slots, MAIN_TRAITS), traits.ravel()].reshape(traits.shape)
-        is_rare = seen + UNSEEN < RARE * (by_slot[slots] * by_trait[traits] + UNSEEN)
-        is_stray = (shares * (is_rare & (traits != slots))).sum(axis=1) > 0.5
+        (by_directed, by_type), directed = self.expected, fills.col[:, None]
+        types, shares = (part[fills.row] for part in self.main_types)
+        seen = self.seen[np.repeat(directed, MAIN_TYPES), types.ravel()].reshape(types.shape)
+        is_rare = seen + UNSEEN < RARE * (by_directed[directed] * by_type[types] + UNSEEN)
+        is_stray = (shares * (is_rare & (types != directed))).sum(axis=1) > 0.5
         return np.bincount(fills.col, fills.data * is_stray, fills.shape[1])
 
-    def concepts(self, slot: int) -> np.ndarray:
-        """The given concepts that are commonest among a slot's fillers."""
-        return _commonest(self.seen[[slot]].toarray()[0, 2 * self.num_relations :])
+    def concepts(self, directed: int) -> np.ndarray:
+        """The given concepts that are commonest among a directed relation's fillers."""
+        return _commonest(self.seen[[directed]].toarray()[0, 2 * self.num_relations :])
 
-    def examples(self, slot: int) -> list[int]:
-        """A slot's most frequent filler, for each of the commonest main traits among them."""
-        fills = self._fillers[[slot]]
-        traits = self.main_traits[0][fills.indices, 0]
-        commonest = _commonest(np.bincount(traits, fills.data))
-        return [fills.indices[np.argmax(fills.data * (traits == own))] for own in commonest]
+    def examples(self, directed: int) -> list[int]:
+        """The most frequent filler, for each of the commonest main types among them."""
+        fills = self._fillers[[directed]]
+        types = self.main_types[0][fills.indices, 0]
+        commonest = _commonest(np.bincount(types, fills.data))
+        return [fills.indices[np.argmax(fills.data * (types == own))] for own in commonest]
 
     def constraints(self, relation: int) -> dict[str, float]:
         """Those that hold, each with the share of the relation's facts that break it."""
@@ -139,13 +142,13 @@ class Schema:
 
     @cached_property
     def _fillers(self) -> sparse.csr_array:
-        return self.traits[:, : 2 * self.num_relations].T.tocsr()
+        return self.types[:, : 2 * self.num_relations].T.tocsr()
 
     @cached_property
     def _weights(self) -> sparse.csr_array:
-        """`traits`, with an entity's given concepts weighing as much as all of its facts."""
-        num_slots = 2 * self.num_relations
-        fills, given = self.traits[:, :num_slots], self.traits[:, num_slots:]
+        """`types`, with an entity's given concepts weighing as much as all of its facts."""
+        num_directed = 2 * self.num_relations
+        fills, given = self.types[:, :num_directed], self.types[:, num_directed:]
         each = np.maximum(fills.sum(axis=1), 1) / np.maximum(given.sum(axis=1), 1)
         return sparse.hstack([fills, _rows_times(given, each)], "csr", np.float64)
 

@@ -45,7 +45,7 @@ def hold_out(
     """
     count = len(facts)
     turn = np.random.default_rng(seed).permutation(count)
-    stays = np.zeros(count + 1, bool)  # By turn; the spare slot takes ids that have no facts.
+    stays = np.zeros(count + 1, bool)  # By turn; the spare place takes ids that have no facts.
     stays[turn[pinned]] = True
     for columns in ([0, 2], [1]):
         first_turn = np.full(facts.max() + 1, count)

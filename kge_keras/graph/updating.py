@@ -1,17 +1,35 @@
 """Carries what an earlier model has seen over to the graph as it now stands."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from kge_keras.errors import UserError
-from kge_keras.graph.assembly import TYPE_RELATIONS, with_concepts
+from kge_keras.graph.assembly import states_type, with_concepts
 from kge_keras.graph.graph import Graph, no_facts
 from kge_keras.graph.splits import MIN_MEASURED, distinct, held_out_size, hold_out, is_among
 from kge_keras.graph.vocabulary import Vocabulary
 
 MIN_KEPT = 0.5  # of the earlier facts: with fewer, the data is more likely a part or another graph
+
+
+class Renumbering(NamedTuple):
+    """Each new entity's and relation's id in the earlier graph, or −1."""
+
+    entities: np.ndarray
+    relations: np.ndarray
+    is_large: bool = False  # whether so much has changed that patterns should be mined again
+
+    @property
+    def directed(self) -> np.ndarray:
+        return (2 * self.relations[:, None] + np.arange(2)).ravel()
+
+
+def rows_of(table: np.ndarray, old_ids: np.ndarray) -> np.ndarray:
+    """Rows by id, and the median row for a negative id."""
+    return np.concatenate([table, np.median(table, axis=0)[None]])[np.maximum(old_ids, -1)]
 
 
 def translate(old: Vocabulary, new: Vocabulary) -> np.ndarray:
@@ -21,10 +39,8 @@ def translate(old: Vocabulary, new: Vocabulary) -> np.ndarray:
 
 def carried(facts: np.ndarray, old: Graph, new: Graph) -> np.ndarray:
     """Those of the old graph's triples whose labels are still there, in the new graph's ids."""
-    entities, relations = (
-        translate(old.entities, new.entities),
-        translate(old.relations, new.relations),
-    )
+    entities = translate(old.entities, new.entities)
+    relations = translate(old.relations, new.relations)
     moved = np.stack([entities[facts[:, 0]], relations[facts[:, 1]], entities[facts[:, 2]]], axis=1)
     return moved[(moved >= 0).all(axis=1)]
 
@@ -32,7 +48,7 @@ def carried(facts: np.ndarray, old: Graph, new: Graph) -> np.ndarray:
 def following(new: Graph, old: Graph) -> Graph:
     """The new graph, with what the old one was given and it was not: display names, concepts and
     false triples. Facts that are gone become `retracted`."""
-    sizes, kept = (len(new.entities), len(new.relations)), num_shared(new, old)
+    sizes, kept = new.sizes, num_shared(new, old)
     if kept < MIN_KEPT * len(old.facts):
         raise UserError(
             f"The data holds only {kept:,} of the earlier run's {len(old.facts):,} facts, so the "
@@ -48,10 +64,8 @@ def following(new: Graph, old: Graph) -> Graph:
         for name in ("valid_negatives", "test_negatives")
         if not len(getattr(new, name))
     }
-    note = (
-        f"Since the earlier run, {len(new.facts) - kept:,} facts were added and "
-        f"{len(old.facts) - kept:,} retracted."
-    )
+    added, gone = len(new.facts) - kept, len(old.facts) - kept
+    note = f"Since the earlier run, {added:,} facts were added and {gone:,} retracted."
     return replace(
         _with_concepts_of(old, new),
         entities=_with_names_of(old.entities, new.entities),
@@ -69,7 +83,7 @@ def share_changed(new: Graph, old: Graph) -> float:
 
 def succeeding(new: Graph, old: Graph, seed: int) -> Graph:
     """The new graph, split so that nothing is measured on a fact that the old model learned."""
-    sizes = len(new.entities), len(new.relations)
+    sizes = new.sizes
     trained = carried(np.concatenate([old.learned, old.retracted]), old, new)
     validated = carried(old.valid, old, new)
     if new.split_by_seed:
@@ -77,7 +91,7 @@ def succeeding(new: Graph, old: Graph, seed: int) -> Graph:
         facts, valid = distinct(new.facts, *sizes), no_facts()
         is_old = is_among(facts, np.concatenate([trained, validated]), *sizes)
         size = held_out_size((~is_old).sum())
-        pinned = is_old | _gives_concepts(facts, new)
+        pinned = is_old | states_type(facts, new)
         train, test = hold_out(facts, 1, seed, pinned, size * (size >= MIN_MEASURED))
         notes = [note for note in new.notes if "held out" not in note and "fewer than" not in note]
     else:
@@ -94,12 +108,8 @@ def succeeding(new: Graph, old: Graph, seed: int) -> Graph:
 
 def num_shared(new: Graph, old: Graph) -> int:
     """How many facts are in both, by their labels."""
-    sizes = len(new.entities), len(new.relations)
+    sizes = new.sizes
     return int(is_among(new.facts, carried(old.facts, old, new), *sizes).sum())
-
-
-def _gives_concepts(facts: np.ndarray, graph: Graph) -> np.ndarray:
-    return np.isin(facts[:, 1], graph.relations.ids(TYPE_RELATIONS))
 
 
 def _with_names_of(old: Vocabulary, new: Vocabulary) -> Vocabulary:
@@ -115,7 +125,7 @@ def _with_concepts_of(old: Graph, new: Graph) -> Graph:
         """Each entity and concept, and whether no rdf:type fact states it."""
         labels, (entities, concepts) = graph.entities.labels, graph.concepts.T
         own = [labels[entities], np.array(graph.concept_labels, object)[concepts]]
-        stated = labels[graph.facts[_gives_concepts(graph.facts, graph)][:, ::2]]
+        stated = labels[graph.facts[states_type(graph.facts, graph)][:, ::2]]
         table = pd.DataFrame({"entity": own[0], "concept": own[1]})
         return table, ~pd.MultiIndex.from_arrays(own).isin([*map(tuple, stated)])
 

@@ -6,9 +6,8 @@ from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
-from rapidfuzz import fuzz, process
 
-from kge_keras.errors import UserError
+from kge_keras.errors import UserError, near_matches
 
 SUGGESTIONS = 5
 AMBIGUOUS, UNKNOWN = -1, -2
@@ -81,8 +80,5 @@ class Vocabulary:
         known, text = list(self._id_by_text), text.strip().lower()
         # Edit distance alone would miss the end of a long IRI.
         containing = sorted((label for label in known if text and text in label.lower()), key=len)
-        similar = process.extract(
-            text, known, scorer=fuzz.ratio, processor=str.lower, score_cutoff=60, limit=SUGGESTIONS
-        )
-        near = containing[:3] + [label for label, _, _ in similar]
+        near = containing[:3] + near_matches(text, known, SUGGESTIONS)
         return list(dict.fromkeys(near))[:SUGGESTIONS]

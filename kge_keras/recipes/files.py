@@ -1,16 +1,15 @@
 """Reads, overrides and writes recipes."""
 
-import difflib
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import asdict, fields, replace
 from pathlib import Path
 from typing import Any
 
 import tomli_w
 
-from kge_keras.errors import UserError
-from kge_keras.recipes.settings import MemberRecipe, Recipe, Stage
+from kge_keras.errors import UserError, near_matches
+from kge_keras.recipes.settings import Ensemble, MemberRecipe, Recipe, Rules, Stage
 
 SHIPPED = {name: Path(__file__).with_name(f"{name}.toml") for name in ("default", "paper")}
 SIZED = ("batch_size", "dim", "epochs", "negatives", "check_facts")  # fitted to a graph, unless set
@@ -18,13 +17,14 @@ FINETUNING = {"loss": "likelihood", "optimizer": "adam", "learning_rate": 0.001,
 
 
 def load_recipe(
-    recipe: str | Path | Recipe = "default", settings: Mapping[str, Any] | None = None
+    recipe: str | Path | Recipe | dict = "default", settings: Mapping[str, Any] | None = None
 ) -> Recipe:
     """A shipped recipe or a TOML file, with `settings` such as {"members.transe.dim": 64} on top.
 
     "pretraining.KEY" sets a key for every member, and "members" chooses them by name.
     """
-    table = asdict(recipe) if isinstance(recipe, Recipe) else _read(recipe)
+    table = asdict(recipe) if isinstance(recipe, Recipe) else recipe
+    table = dict(table) if isinstance(table, dict) else _read(table)
     # Membership first, so that the other settings reach the members that it adds.
     for key, value in sorted((settings or {}).items(), key=lambda item: item[0] != "members"):
         _override(table, key, value)
@@ -38,15 +38,13 @@ def load_recipe(
     }
     finetuning = FINETUNING | _section(table.pop("finetuning", {}), "finetuning")
     parts = {"members": members, "finetuning": _build(Stage, finetuning, "finetuning.")}
+    for name, kind in (("rules", Rules), ("ensemble", Ensemble)):
+        parts[name] = _build(kind, _section(table.get(name, {}), name), f"{name}.")
     return _build(Recipe, table | parts, "")
 
 
-def to_table(recipe: Recipe) -> dict[str, Any]:
-    return {key: value for key, value in asdict(recipe).items() if value != ()}
-
-
 def to_toml(recipe: Recipe) -> str:
-    return tomli_w.dumps(to_table(recipe))
+    return tomli_w.dumps(asdict(recipe))
 
 
 def differences(before: Recipe, after: Recipe) -> list[str]:
@@ -57,12 +55,12 @@ def differences(before: Recipe, after: Recipe) -> list[str]:
     return [f"{key}: {old[key]} -> {new[key]}" for key in old if old[key] != new[key]]
 
 
-def flatten(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+def flatten(table: dict, prefix: str = "", ranges: Collection = ()) -> dict[str, Any]:
+    """By dotted keys. A table with one of the keys of `ranges` counts as a value."""
     flat: dict[str, Any] = {}
     for key, value in table.items():
-        flat |= (
-            flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
-        )
+        is_table = isinstance(value, dict) and value.keys().isdisjoint(ranges)
+        flat |= flatten(value, f"{prefix}{key}.", ranges) if is_table else {prefix + key: value}
     return flat
 
 
@@ -99,12 +97,9 @@ def _override(table: dict[str, Any], key: str, value: Any) -> None:
         table["members"] = {name: members.get(name, {}) for name in names}
         return
     *path, last = key.split(".")
-    if (
-        last in SIZED
-        and path != ["finetuning"]
-        and isinstance(table.get("fixed", ()), list | tuple)
-    ):
-        table["fixed"] = [*table.get("fixed", ()), key]
+    is_sized = last in SIZED and path not in (["finetuning"], ["ensemble"])
+    if is_sized and isinstance(fixed := table.get("fixed", ()), list | tuple):
+        table["fixed"] = [*fixed, key]
     if path == ["pretraining"]:
         for name, own in members.items():
             _section(own, name).pop(last, None)
@@ -123,7 +118,7 @@ def _build(kind: Any, values: dict[str, Any], prefix: str) -> Any:
     known = [option.name for option in fields(kind)]
     for key in values:
         if key not in known:
-            near = difflib.get_close_matches(key, known, n=1)
+            near = near_matches(key, known, 1)
             hint = f"Did you mean {prefix}{near[0]}?" if near else f"Known: {', '.join(known)}."
             if kind is Recipe and hasattr(MemberRecipe, key):
                 hint = f"Did you mean pretraining.{key}?"

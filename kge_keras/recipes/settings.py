@@ -1,15 +1,18 @@
 """Every setting of a run, with its default and its allowed values."""
 
-import math
 import re
-from dataclasses import dataclass, field, fields
-from typing import Any
+from dataclasses import dataclass, fields
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta
 
 from kge_keras.errors import UserError
 
-
-def setting(default: Any, least: float = 0, most: float = math.inf, among: tuple = ()) -> Any:
-    return field(default=default, metadata={"least": least, "most": most, "among": among})
+Whole = Annotated[int, Meta(ge=0)]
+Count = Annotated[int, Meta(ge=1)]
+Amount = Annotated[float, Meta(ge=0, le=1e38)]
+Positive = Annotated[float, Meta(gt=0, le=1e38)]
 
 
 class Checked:
@@ -17,58 +20,48 @@ class Checked:
 
     def __post_init__(self: Any) -> None:
         for option in fields(self):
-            if not option.metadata:
-                continue
-            value, kind = getattr(self, option.name), type(option.default)
-            least, most, among = (option.metadata[key] for key in ("least", "most", "among"))
-            if type(value) not in ((int, float) if kind is float else (kind,)):
-                wanted = {bool: "true or false", int: "a whole number", float: "a number"}
-                problem = wanted.get(kind, "text")
-            elif among and value not in among:
-                problem = f"one of {', '.join(among)}"
-            elif kind in (int, float) and not (least <= value <= most and math.isfinite(value)):
-                problem = f"at least {least:g}" if most == math.inf else f"from {least} to {most}"
-            else:
-                continue
-            raise UserError(f"{option.name} must be {problem}, not {value!r}.")
+            try:
+                msgspec.convert(value := getattr(self, option.name), option.type)
+            except msgspec.ValidationError as error:
+                among = getattr(option.type, "__args__", ()) if "enum" in str(error) else ()
+                problem = f"Expected one of {', '.join(among)}" if among else error
+                raise UserError(f"{option.name} cannot be {value!r}. {problem}.") from None
 
 
 @dataclass(frozen=True, kw_only=True)
 class Sampling(Checked):
     """How facts are batched and corrupted."""
 
-    batch_size: int = setting(512, least=1)
+    batch_size: Count = 512
     # A batch is made of groups of this many facts that share a relation, so that a relation's
     # matrix is fetched and applied once for the group.
-    group_size: int = setting(16, least=1)
+    group_size: Count = 16
     # Corrupted heads, and as many corrupted tails, for each fact.
-    negatives: int = setting(128, least=1)
+    negatives: Count = 128
     # "batch" shares one draw among the whole batch, which makes scoring a matrix product.
     # "fact" draws afresh for each fact, as the paper does.
-    pool: str = setting("batch", among=("batch", "fact"))
+    pool: Literal["batch", "fact"] = "batch"
     # The share of draws made in proportion to an entity's number of facts.
-    by_frequency: float = setting(0.0, most=1)
+    by_frequency: Annotated[float, Meta(ge=0, le=1)] = 0.0
     # Relations drawn for each batch, to predict a fact's own among.
-    rival_relations: int = setting(0)
+    rival_relations: Whole = 0
 
 
 @dataclass(frozen=True, kw_only=True)
 class Stage(Sampling):
     """One stretch of training."""
 
-    loss: str = setting(
-        "softmax", among=("margin", "logistic", "adversarial", "softmax", "likelihood")
-    )
-    margin: float = setting(1.0)  # of the margin loss
+    loss: Literal["margin", "logistic", "adversarial", "softmax", "likelihood"] = "softmax"
+    margin: Amount = 1.0  # of the margin loss
     # The loss sees scores divided by this, so it sets the scale of the scores that are learned.
-    temperature: float = setting(1.0, least=1e-6)
-    relation_loss: float = setting(0.0)  # weight of predicting the relation; bilinear members only
-    optimizer: str = setting("adagrad", among=("adagrad", "adam"))
-    learning_rate: float = setting(0.1, least=1e-12)
-    decay: bool = setting(False)  # lower the learning rate steadily to 1% over the epochs
-    epochs: int = setting(50)  # at most
-    checks: int = setting(10, least=1)  # validations, spread evenly over the epochs
-    patience: int = setting(2, least=1)  # checks without a gain before stopping
+    temperature: Positive = 1.0
+    relation_loss: Amount = 0.0  # weight of predicting the relation; bilinear members only
+    optimizer: Literal["adagrad", "adam"] = "adagrad"
+    learning_rate: Positive = 0.1
+    decay: bool = False  # lower the learning rate steadily to 1% over the epochs
+    epochs: Whole = 50  # at most
+    checks: Count = 10  # validations, spread evenly over the epochs
+    patience: Count = 2  # checks without a gain before stopping
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -80,15 +73,44 @@ class Stage(Sampling):
 class MemberRecipe(Stage):
     """A member and its pre-training. See `Embedding` for the layer's arguments."""
 
-    scorer: str = setting("")  # by default, the member's name
-    dim: int = setting(100, least=1)
-    reciprocal: bool = setting(False)
-    regularizer: str = setting("l2", among=("l2", "n3"))
-    regularization: float = setting(0.0)
-    initial_scale: float = setting(1.0, least=1e-12)
+    scorer: str = ""  # by default, the member's name
+    dim: Count = 100
+    reciprocal: bool = False
+    regularizer: Literal["l2", "n3"] = "l2"
+    regularization: Amount = 0.0
+    initial_scale: Positive = 1.0
     # Arithmetic that pre-training may take, in teraflops. On a large graph the epochs, then the
     # negatives and the dimension, are cut to fit, and the entity table to 512 MB. 0 sets no limit.
-    budget: float = setting(0.0)
+    budget: Amount = 0.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rules(Checked):
+    """How the structure member mines its rules. Each direction of a relation has its own."""
+
+    per_relation: Count = 48
+    min_confidence: Positive = 0.005
+    unseen_misses: Positive = 5  # added to every rule's misses, so that a lucky rule is not trusted
+    fan_out: Count = 32  # in a longer body, a hop with more answers than this is not taken
+    sample: Count = 100_000  # questions that rules are mined from
+    sample_per_relation: Count = 2000
+    max_paths: Count = 30_000_000  # explored while mining, which sets the longest body
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ensemble(Checked):
+    """How the members' weights are fitted on validation facts."""
+
+    rounds: Count = 2  # each sees the mistakes of those before
+    shrinkage: Amount = 30.0  # of a relation's weights towards the shared ones
+    # The loss is 1 − p to this power. Like a reciprocal rank it is bounded, so hopeless questions
+    # do not set the weights.
+    focus: Positive = 0.3
+    hard_negatives: Count = 64  # a question's best wrong answers, in each round
+    random_negatives: Count = 30
+    max_facts: Count = 20_000
+    max_scores: Count = 2 * 10**9  # ranked in one round
+    check_facts: Whole = 4000  # on which a member that beats the committee takes over; 0 for never
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -97,20 +119,20 @@ class Recipe(Checked):
 
     members: dict[str, MemberRecipe]
     finetuning: Stage
-    seed: int = setting(0, most=2**31 - 1)
-    structure: bool = setting(False)  # add the member that reads the training facts directly
-    max_hops: int = setting(3, least=1, most=3)  # in the body of its rules
-    learn_say: bool = setting(False)  # fit each member's weight, for each relation and direction
-    stop_on: str = setting("filtered", among=("raw", "filtered"))  # the MRR that training watches
-    check_facts: int = setting(2000, least=1)  # validation facts ranked at each check
-    min_steps: int = setting(0)  # in an epoch: a small graph gets smaller batches
+    rules: Rules = Rules()
+    ensemble: Ensemble = Ensemble()
+    seed: Annotated[int, Meta(ge=0, lt=2**31)] = 0
+    structure: bool = False  # add the member that reads the training facts directly
+    max_hops: Annotated[int, Meta(ge=1, le=3)] = 3  # in the body of its rules
+    learn_say: bool = False  # fit each member's weight, for each relation and direction
+    stop_on: Literal["raw", "filtered"] = "filtered"  # the MRR that training watches
+    check_facts: Count = 2000  # validation facts ranked at each check
+    min_steps: Whole = 0  # in an epoch: a small graph gets smaller batches
     # The settings that were changed from a recipe's, and which no budget or graph's size may cut.
     fixed: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not isinstance(self.fixed, list | tuple) or not {*map(type, self.fixed)} <= {str}:
-            raise UserError(f"fixed must be a list of settings' names, not {self.fixed!r}.")
         object.__setattr__(self, "fixed", tuple(sorted(set(self.fixed))))
         if not self.members:
             raise UserError("A recipe needs at least one member, such as [members.complex].")
@@ -120,6 +142,18 @@ class Recipe(Checked):
                     f"{name!r} cannot name a member. Use lower-case letters, digits and _, "
                     f"and none of {', '.join(RESERVED)}."
                 )
+
+    @property
+    def scorers(self) -> dict[str, str]:
+        """Each member's name and scorer, in the committee's order."""
+        own = {name: member.scorer for name, member in self.members.items()}
+        return own | ({"structure": "structure"} if self.structure else {})
+
+    def seed_of(self, name: str) -> int:
+        """The seed of a member or a stage, which does not depend on which others there are."""
+        from numpy.random import default_rng  # not above, so that a mistake is told at once
+
+        return int(default_rng([self.seed, *name.encode()]).integers(2**30))
 
 
 RESERVED = ("committee", "structure", "finetuning")

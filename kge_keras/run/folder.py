@@ -8,10 +8,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from kge_keras.errors import UserError
 from kge_keras.graph import Graph
+from kge_keras.io.storage import locked, reading, save_text
 from kge_keras.recipes import Recipe, differences, load_recipe, to_toml
-from kge_keras.storage import locked, reading, save_text
 
 FORMAT = 2
 RUNS = Path("runs")
@@ -68,6 +70,14 @@ class RunFolder:
         with reading(self.metrics):
             return json.loads(self.metrics.read_bytes())
 
+    def read_completions(self) -> pd.DataFrame:
+        with reading(self.completions):
+            table = pd.read_csv(self.completions, sep="\t", dtype=str, keep_default_na=False)
+        figures = table.filter(regex="^(probability|agreement|vote_.*)$").astype(float)
+        table = table.assign(**figures)
+        table.attrs = self.state().get("completions", {})
+        return table
+
     @contextmanager
     def writing(
         self, graph: Graph, recipe: Recipe, parent: str | None, resume: bool
@@ -103,9 +113,7 @@ class RunFolder:
 
     def _check_same(self, state: dict[str, Any], recipe: Recipe) -> None:
         before = self.state()
-        changed = [
-            f"the {part}" for part, own in state["data"].items() if before["data"][part] != own
-        ]
+        changed = [f"the {k}" for k, own in state["data"].items() if before["data"][k] != own]
         if before["from"] != state["from"]:
             changed.append(f"--from: {before['from']} -> {state['from']}")
         if changed := changed or differences(load_recipe(self.config), recipe):

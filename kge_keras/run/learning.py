@@ -1,48 +1,40 @@
-"""The order of a run's stages, from facts to a measured model."""
-
-from typing import Any, NamedTuple
+"""From facts to a calibrated and measured model."""
 
 import numpy as np
 
-from kge_keras.committee import Committee
 from kge_keras.graph import Graph
-from kge_keras.ranking.answers import Calibration
-from kge_keras.ranking.calibration import calibrate
-from kge_keras.ranking.diagnostics import influence, spearman
+from kge_keras.model import Committee
 from kge_keras.run.measures import Measures
-from kge_keras.training.inheritance import Inheritance
-from kge_keras.training.stages import Stages
+from kge_keras.run.stages import Stages
+from kge_keras.run.warm_start import WarmStart
+from kge_keras.scoring.diagnostics import influence, spearman
+from kge_keras.tasks.calibration import calibrate
+from kge_keras.tasks.knowledge import Calibration
 
 LIST_SCORES = 5 * 10**8  # the triples scored for a list of completions, which bounds its time
 MIN_LIST_QUESTIONS = 2000
 
 
-class Learned(NamedTuple):
-    committee: Committee
-    calibration: Calibration
-    metrics: dict[str, Any]
+def learn(stages: Stages, earlier: WarmStart | None) -> tuple[Committee, Calibration, dict]:
+    """The final model, its calibration and its metrics."""
+    graph, recipe, monitor = stages.graph, stages.recipe, stages.monitor
+    inherited, pretrained = None, {}
 
+    def measure_pretrained(committee: Committee) -> None:
+        pretrained.update(Measures(graph, committee, monitor.verbose).ranking())
 
-def learn(graph: Graph, stages: Stages, earlier: Inheritance | None = None) -> Learned:
-    recipe, monitor = stages.recipe, stages.monitor
-    embeddings, epochs = [stages.new_member(name) for name in recipe.members], {}
-    for member in embeddings:
-        if earlier:
-            earlier.bequeath_rows(member)
-            stages.refresh(member, graph.train, earlier.fresh, "update")
-        else:
-            epochs[member.name] = stages.pretrain(member)
-    committee = stages.assemble(embeddings, graph.train, earlier.rules() if earlier else None)
-    inherited = earlier.bequeath_fit(committee) if earlier and earlier.keeps_fit else None
-    if not inherited:
-        stages.weigh(committee)
+    if earlier:
+        members, fresh = earlier.run.committee.members, earlier.fresh
+        heirs = (member.warm_start(stages.context, earlier.old_ids) for member in members)
+        committee = Committee([stages.refresh(m, graph.train, fresh, "update") for m in heirs])
+        if not (inherited := earlier.hand_fit_to(committee) if earlier.keeps_fit else None):
+            stages.weigh(committee)
+    else:
+        committee = stages.fit(stages.new_members(), measure_pretrained)
 
     measures = Measures(graph, committee, monitor.verbose, brief=bool(inherited))
-    ranking = pretrained = measures.ranking()
-    if recipe.finetuning.epochs and not earlier:
-        epochs["finetuning"] = stages.finetune(committee)
-        if epochs["finetuning"]:
-            ranking = measures.ranking()
+    is_unchanged = pretrained and not stages.best_epochs["finetuning"]
+    ranking = pretrained if is_unchanged else measures.ranking()
     if not inherited:
         monitor.say("Calibrating the probabilities.")
     calibration = inherited or calibrate(committee, graph, recipe.seed)
@@ -50,47 +42,33 @@ def learn(graph: Graph, stages: Stages, earlier: Inheritance | None = None) -> L
     folds_in, keeps_test = len(graph.learned) > len(graph.train), "test" not in graph.drawn
     asked = graph.valid if len(graph.valid) else graph.train
     shares: dict[str, dict] = {}
-    for slot, share in influence(committee, asked).items():
-        shares.setdefault(graph.relations.labels[slot // 2], {})[("tail", "head")[slot % 2]] = share
+    for directed, share in influence(committee, asked).items():
+        relation, side = divmod(directed, 2)
+        shares.setdefault(graph.relations.labels[relation], {})[("tail", "head")[side]] = share
     metrics = {
         **ranking,
-        "pretrained": {split: pretrained[split] for split in measures.splits},
+        "pretrained": {split: (pretrained or ranking)[split] for split in measures.splits},
         "correlation": spearman(committee, asked),
         "influence": shares,
-        "best_epochs": epochs,
+        "best_epochs": stages.best_epochs,
         "drift": earlier.drift if earlier and inherited else 0.0,
         "folded_in": folds_in,
         "notes": _caveats(graph, measures, folds_in, bool(inherited)),
     }
     if not keeps_test:
         metrics |= measures.probabilities(calibration, search_bound(graph))
-    # A new model around the same members also leaves the optimizer's state behind.
-    final = _fold_in(graph, stages, committee) if folds_in else Committee(committee.members)
-    final.say.assign(committee.say)
+    final = stages.fold_in(committee) if folds_in else committee
     if keeps_test:
         if folds_in:
             measures = Measures(graph, final, monitor.verbose, bool(inherited), folded=True)
             metrics |= measures.ranking()
         # `evaluate` can still measure the completions, with no bound on its time.
         metrics |= measures.probabilities(calibration, 0)
-    return Learned(final, calibration, metrics)
+    return final, calibration, metrics
 
 
 def search_bound(graph: Graph) -> int:
     return max(LIST_SCORES, MIN_LIST_QUESTIONS * len(graph.entities))
-
-
-def _fold_in(graph: Graph, stages: Stages, measured: Committee) -> Committee:
-    stages.monitor.say("Folding the held-out facts in.")
-    embeddings = measured.members[: len(stages.recipe.members)]
-    for member in embeddings:
-        is_held_out = np.arange(len(graph.learned)) >= len(graph.train)
-        stages.refresh(member, graph.learned, is_held_out, "all_facts")
-    if not stages.recipe.structure:
-        return Committee(embeddings)
-    committee = stages.assemble(embeddings, graph.learned, measured.members[-1].rule_table())
-    committee.members[-1].feature_weights.assign(measured.members[-1].feature_weights)
-    return committee
 
 
 def _caveats(graph: Graph, measures: Measures, folds_in: bool, inherited: bool) -> list[str]:
@@ -109,11 +87,11 @@ def _caveats(graph: Graph, measures: Measures, folds_in: bool, inherited: bool) 
             "probabilities are rough: rely on the order alone."
         )
     members = measures.committee.members
-    heard = np.flatnonzero(measures.committee.say.numpy()[..., 0].any(axis=0))
+    heard = np.flatnonzero(measures.committee.ensemble_weights.numpy()[..., 0].any(axis=0))
     if len(heard) == 1 < len(members):
         notes.append(
             f"{members[heard[0]].name} alone ranked the validation facts better than the weighted "
-            "committee, so it has the whole say."
+            "committee, so it has all the weight."
         )
     if folds_in and "test" in graph.drawn:
         notes.append("The metrics were taken before the held-out facts were folded into the model.")

@@ -5,17 +5,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from kge_keras.committee import Committee
-from kge_keras.graph import Graph
+from kge_keras.graph import Graph, questions
 from kge_keras.graph.corruption import Corrupter
-from kge_keras.members import FactIndex
-from kge_keras.progress import progress_bar
-from kge_keras.ranking.answers import Calibration
-from kge_keras.ranking.evaluation import Evaluator, Ranks, summarize
-from kge_keras.ranking.scan import affordable_facts
-from kge_keras.run.completer import Completer
+from kge_keras.io.cells import TRIPLE
+from kge_keras.io.progress import progress_bar
+from kge_keras.model import Committee, FactIndex
 from kge_keras.run.margins import Z, margin
-from kge_keras.slots import TRIPLE
+from kge_keras.scoring import affordable_facts
+from kge_keras.scoring.evaluation import Evaluator, Ranks, summarize
+from kge_keras.tasks.classify import classify
+from kge_keras.tasks.complete import Completer, Options
+from kge_keras.tasks.knowledge import Calibration, Knowledge
 
 MAX_SCORES = 2 * 10**9  # ranked for a split: beyond that, a sample of its facts is measured
 MAX_VERDICTS, BRIEF_FACTS = 4000, 500
@@ -41,7 +41,7 @@ class Measures:
     ) -> None:
         self.graph, self.committee, self.verbose = graph, committee, verbose
         self._trained = graph.learned if folded else graph.train
-        self.index = FactIndex.of(graph.facts, len(graph.entities), len(graph.relations))
+        self.index = FactIndex.of(graph.facts, *graph.sizes)
         self._evaluator = Evaluator(committee, self.index)
         most = affordable_facts(len(graph.entities), MAX_SCORES, 500)
         self._verdicts = BRIEF_FACTS if brief else MAX_VERDICTS
@@ -81,32 +81,29 @@ class Measures:
         if not len(graph.test):
             return {}
         known = np.concatenate([graph.train, graph.valid])
-        predictor = Completer(
-            graph, self.committee, calibration, known, self.verbose, self._trained
-        )
-        true, rng = self.splits["test"][: self._verdicts], np.random.default_rng(0)
+        knowledge = Knowledge.of(graph, self.committee, calibration, known, self._trained)
+        completer, rng = Completer(knowledge, known, self.verbose), np.random.default_rng(0)
+        covered = completer.candidates.cover(graph.test)
+        true = self.splits["test"][: self._verdicts]
+        found: dict = {"coverage": float(covered.mean()), "coverage_margin": margin(covered)}
         false = rng.permutation(graph.test_negatives)[: len(true)]
-        covered = predictor.candidates.cover(graph.test)
-        found: dict[str, Any] = {
-            "coverage": float(covered.mean()),
-            "coverage_margin": margin(covered),
-        }
-        if len(
-            false := false if len(false) else Corrupter(graph, graph.facts, rng).plausible(true)
-        ):
-            judged = predictor.judge(np.concatenate([true, false]))
+        false = false if len(false) else Corrupter(graph, graph.facts, rng).plausible(true)
+        if len(false):
+            both = np.concatenate([true, false], dtype=np.int32)
+            columns = classify(knowledge, both, knowledge.scan_evidence(questions(both)))
+            judged = pd.DataFrame({name: own.numpy() for name, own in columns.items()})
             found["classification"] = {
                 "negatives": "given" if len(graph.test_negatives) else "generated",
                 **classification(judged[: len(true)], judged[len(true) :]),
             }
         if max_scores:
-            found["completion"] = self._completion(predictor, max_scores)
+            found["completion"] = self._completion(completer, max_scores)
         return found
 
-    def _completion(self, predictor: Completer, max_scores: float) -> dict[str, Any]:
-        best = predictor.most_probable(min(LISTED, len(self.graph.test)), max_scores=max_scores)
-        heads, relations, tails = best[TRIPLE].to_numpy().T
-        hits = self.index.contains(heads, 2 * relations, tails).numpy()
+    def _completion(self, completer: Completer, max_scores: float) -> dict[str, Any]:
+        options = Options(min(LISTED, len(self.graph.test)), max_scores=max_scores)
+        best = completer.most_probable(options)
+        hits = self.index.holds(best[TRIPLE].to_numpy()).numpy()
         chances = best["probability"]
         if "test" in self.graph.drawn:
             # These are for a list with only the next batch to find, and here there are two.
@@ -133,23 +130,17 @@ def _margins(ranks: Ranks) -> dict[str, dict[str, float]]:
 
 def classification(true: pd.DataFrame, false: pd.DataFrame) -> dict[str, Any]:
     """Accuracy and calibration of the verdicts on true and false triples, at even odds."""
-    both = pd.concat([true.assign(truth=True), false.assign(truth=False)], ignore_index=True)
-    weight = np.where(both["truth"], 0.5 / len(true), 0.5 / len(false))
-    bins = np.minimum(both["probability"] * BINS, BINS - 1).astype(int)
-    sums = (
-        both[["probability", "truth"]].mul(weight, axis=0).assign(share=weight).groupby(bins).sum()
-    )
-    is_right = (both["verdict"] == both["truth"]).to_numpy(bool)
-    gaps = (weight * (both["probability"] - both["truth"])).to_numpy(float)
-    draws = np.random.default_rng(0).poisson(size=(RESAMPLES, len(both)))
-    errors = [np.abs(np.bincount(bins, gaps * draw)).sum() for draw in draws]
+    both, truth = pd.concat([true, false]), np.arange(len(true) + len(false)) < len(true)
+    chance, is_right = both["probability"].to_numpy(float), both["verdict"].to_numpy() == truth
+    weight = np.where(truth, 0.5 / len(true), 0.5 / len(false))
+    bins = np.minimum(chance * BINS, BINS - 1).astype(int)
+    sums = zip(*(np.bincount(bins, weight * own) for own in (chance, truth, 1)), strict=True)
+    draws = [1, *np.random.default_rng(0).poisson(size=(RESAMPLES, len(both)))]
+    error, *errors = (abs(np.bincount(bins, weight * (chance - truth) * n)).sum() for n in draws)
     return {
         "accuracy": float(weight @ is_right),
         "accuracy_margin": margin(is_right),
+        "expected_calibration_error": float(error),
         "expected_calibration_error_margin": float(Z * np.std(errors)),
-        "expected_calibration_error": float((sums["probability"] - sums["truth"]).abs().sum()),
-        "reliability": [
-            {"probability": p / share, "true": truth / share, "share": share}
-            for p, truth, share in sums.to_numpy(float).tolist()
-        ],
+        "reliability": [{"probability": p / n, "true": t / n, "share": n} for p, t, n in sums if n],
     }

@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Mapping
-from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,24 +11,25 @@ import tensorflow as tf
 
 from kge_keras.errors import UserError
 from kge_keras.graph import Graph, load_graph
-from kge_keras.graph.formats import Source
-from kge_keras.graph.updating import following, share_changed, succeeding
-from kge_keras.ranking.calibration import schema_coefficients
+from kge_keras.io.downloads import require_data
+from kge_keras.io.formats import Source
+from kge_keras.io.storage import replacing, save_arrays, save_text
+from kge_keras.io.tables import write_table
 from kge_keras.recipes import Recipe, load_recipe
 from kge_keras.run.folder import RunFolder
-from kge_keras.run.learning import Learned, learn, search_bound
+from kge_keras.run.learning import learn, search_bound
+from kge_keras.run.lineage import default_folder, require_continues, served_k
 from kge_keras.run.report import write_report
 from kge_keras.run.run import Run, load
-from kge_keras.serving.lineage import default_folder, require_continues, served_k
-from kge_keras.storage import replacing, save_arrays, save_text
-from kge_keras.tables import write_table
+from kge_keras.run.stages import Stages
+from kge_keras.run.warm_start import plan_update
+from kge_keras.tasks.calibration import to_arrays
+from kge_keras.tasks.embed import embed
 from kge_keras.training.devices import describe_devices
 from kge_keras.training.distribution import default_strategy, is_chief
-from kge_keras.training.inheritance import Inheritance
 from kge_keras.training.memory import require_memory
 from kge_keras.training.monitor import Monitor
 from kge_keras.training.sizing import fit_to
-from kge_keras.training.stages import Stages
 
 
 def train(
@@ -63,13 +64,12 @@ def train(
         **reading: `table`, `concepts` and `names`, as for `load_graph`.
     """
     strategy = strategy or default_strategy()  # before any other use of TensorFlow
-    if start_from and data is None:
-        raise UserError("An update needs the graph as it now stands: give --data.")
+    require_data(data, is_update=bool(start_from))
     parent = load(start_from) if start_from else None
     settings = {**(settings or {}), **({} if seed is None else {"seed": seed})}
     recipe = load_recipe(recipe or (parent.recipe if parent else "default"), settings)
     graph = data if isinstance(data, Graph) else load_graph(data, seed=recipe.seed, **reading)
-    graph, earlier = _update(graph, parent, recipe) if parent else (graph, None)
+    graph, earlier = plan_update(graph, parent, recipe) if parent else (graph, None)
     recipe, notes = (recipe, []) if earlier else fit_to(graph, recipe)
     if parent:
         export_dir = export_dir or parent.exported.parent
@@ -77,16 +77,15 @@ def train(
     folder = RunFolder(out) if out else RunFolder.by_default(graph.name, resume)
     if not is_chief(strategy):
         checkpoints = folder.checkpoints if resume else None
-        learn(graph, Stages(graph, recipe, Monitor(), checkpoints, strategy), earlier)
+        learn(Stages(graph, recipe, Monitor(), checkpoints, strategy), earlier)
         return None
 
     export_dir = Path(export_dir or default_folder(graph)).expanduser()
     _require_writable(export_dir)
     require_continues(graph, export_dir)
     monitor = Monitor(folder.logs, verbose)
-    with folder.writing(
-        graph, recipe, str(parent.path.resolve()) if parent else None, resume
-    ) as state:
+    origin = str(parent.path.resolve()) if parent else None
+    with folder.writing(graph, recipe, origin, resume) as state:
         monitor.say(
             f"{graph.name}: {len(graph.entities):,} entities, {len(graph.relations):,} relations; "
             f"{len(graph.train):,} facts to train on, {len(graph.valid):,} to validate on and "
@@ -95,49 +94,26 @@ def train(
         for note in (*graph.notes, *notes, *(describe_devices(strategy) if verbose else ())):
             monitor.say(note)
         try:
-            learned = learn(
-                graph, Stages(graph, recipe, monitor, folder.checkpoints, strategy), earlier
-            )
-            learned.metrics["notes"] += notes
-            run = _save(folder, graph, learned, monitor)
+            stages = Stages(graph, recipe, monitor, folder.checkpoints, strategy)
+            committee, calibration, metrics = learn(stages, earlier)
+            metrics["notes"] += notes
+            monitor.say("Saving the run.")
+            with replacing(folder.model) as draft:
+                committee.save(draft)
+            save_arrays(folder.calibration, **to_arrays(calibration))
+            save_text(folder.metrics, json.dumps(metrics))
+            monitor.summary(graph, partial(embed, committee), metrics)
+            run = Run(graph, committee, calibration, folder, verbose)
+            run.completions = run.complete(max_scores=search_bound(graph))
+            write_table(run.completions, folder.completions)
+            write_report(graph, metrics, run.completions, folder.report)
+            state["completions"] = run.completions.attrs
             state["exported"] = str(run.export(export_dir, served_k(export_dir)).absolute())
         except KeyboardInterrupt:
             advice = folder.how_to_resume()
             raise KeyboardInterrupt(f"Stopped, with progress saved. {advice}") from None
         finally:
             monitor.close()
-    return run
-
-
-def _update(graph: Graph, parent: Run, recipe: Recipe) -> tuple[Graph, Inheritance | None]:
-    """The graph to train on, and what it inherits: nothing, if the members must start afresh."""
-    graph, calibration = following(graph, parent.graph), parent.calibration
-    if parent.folder.state()["format"] == 1:  # it gave the schema no weight
-        calibration = calibration._replace(**schema_coefficients(len(parent.graph.relations)))
-    drift = parent.metrics["drift"] + share_changed(graph, parent.graph)
-    split = succeeding(graph, parent.graph, recipe.seed)
-    earlier = Inheritance(parent.committee, calibration, parent.graph, split, drift)
-    earlier.check(recipe)
-    if not earlier.is_spent:
-        return split, earlier
-    note = (
-        f"{drift:.0%} of the facts have changed since the members were weighed. That needs facts "
-        "which they have never learned, so they are trained afresh."
-    )
-    return replace(graph, notes=(*graph.notes, note)), None
-
-
-def _save(folder: RunFolder, graph: Graph, learned: Learned, monitor: Monitor) -> Run:
-    monitor.say("Saving the run.")
-    with replacing(folder.model) as draft:
-        learned.committee.save(draft)
-    save_arrays(folder.calibration, **learned.calibration._asdict())
-    save_text(folder.metrics, json.dumps(learned.metrics))
-    run = Run(folder, graph, learned.committee, learned.calibration, monitor.verbose)
-    monitor.summary(graph, run.answerer, learned.metrics)
-    run.completions = run.complete(max_scores=search_bound(graph))
-    write_table(run.completions, folder.completions)
-    write_report(graph, learned.metrics, run.completions, folder.report)
     return run
 
 

@@ -8,16 +8,14 @@ import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from kge_keras.graph import Graph
+from kge_keras.io.storage import save_text
 from kge_keras.run.margins import figure, meaningful
-from kge_keras.storage import save_text
 
 MAX_ROWS = 100  # of facts or relations, so that the page stays small on any graph
 LABEL_GAP = 0.055  # of a chart's height: one line of text
 
 
-def write_report(
-    graph: Graph, metrics: dict[str, Any], completions: pd.DataFrame, path: Path
-) -> None:
+def write_report(graph: Graph, metrics: dict, completions: pd.DataFrame, path: Path) -> None:
     """Write the page. Whatever `metrics` lacks, because it could not be measured, is left out."""
     metrics = meaningful(metrics)
     environment = Environment(

@@ -1,49 +1,171 @@
-"""A finished run, read from its folder."""
+"""A finished run: the tasks, with labels in and DataFrames out."""
 
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import keras
 import numpy as np
 import pandas as pd
+import tensorflow as tf
 
-from kge_keras.committee import Committee
-from kge_keras.graph import Graph
-from kge_keras.ranking.answers import Calibration
+from kge_keras.errors import UserError, require_count
+from kge_keras.graph import HEAD, TAIL, Graph, Vocabulary, questions
+from kge_keras.io import migration
+from kge_keras.io.cells import TRIPLE
+from kge_keras.io.formats import Source
+from kge_keras.io.progress import progress_bar
+from kge_keras.io.sources import read_triples
+from kge_keras.io.storage import load_arrays, reading
+from kge_keras.io.versions import DEFAULT_K
+from kge_keras.model import Committee, Ids, traced
 from kge_keras.recipes import load_recipe
-from kge_keras.run.completer import Completer
+from kge_keras.run.export import export
 from kge_keras.run.folder import RunFolder
 from kge_keras.run.measures import Measures
-from kge_keras.run.migration import calibration_of_format_1
-from kge_keras.serving.export import export
-from kge_keras.serving.versions import DEFAULT_K
-from kge_keras.storage import load_arrays, reading
+from kge_keras.tasks.calibration import from_arrays
+from kge_keras.tasks.classify import classify
+from kge_keras.tasks.complete import Completer, Options
+from kge_keras.tasks.embed import embed
+from kge_keras.tasks.knowledge import Calibration, Knowledge
+from kge_keras.tasks.predict import predict
+from kge_keras.tasks.relate import relate
 
 
-class Run(Completer):
-    """Answers questions, as its bases describe, and knows how it was trained and measured."""
+class Run:
+    """A committee, its calibration and its graph, and the folder that tells how they were made.
 
-    completions: pd.DataFrame  # the list that `train` wrote; only on the run that it returns
+    Tables hold labels in `head`, `relation` and `tail`. Where the graph has display names,
+    `head_name` and the like follow. With `verbose`, progress shows on standard error.
+    """
 
     def __init__(
         self,
-        folder: RunFolder,
         graph: Graph,
         committee: Committee,
         calibration: Calibration,
+        folder: RunFolder | None = None,
         verbose: bool = False,
     ) -> None:
-        self.folder, self.path = folder, folder.path
-        self.recipe, self.metrics = load_recipe(folder.config), folder.read_metrics()
-        super().__init__(graph, committee, calibration, verbose=verbose, trained=graph.learned)
+        self.graph, self.committee, self.calibration = graph, committee, calibration
+        self.verbose, self._questions = verbose, dict[tuple, Callable]()
+        if folder:
+            self.folder, self.path = folder, folder.path
+            self.recipe, self.metrics = load_recipe(folder.config), folder.read_metrics()
 
     def __repr__(self) -> str:
-        return f"Run({str(self.path)!r}, {self.graph!r})"
+        return f"Run({str(getattr(self, 'path', ''))!r}, {self.graph!r})"
 
     @property
     def exported(self) -> Path:
         """The SavedModel that training wrote."""
         return Path(self.folder.state()["exported"])
+
+    @cached_property
+    def completions(self) -> pd.DataFrame:
+        """The list that training wrote."""
+        return self.folder.read_completions()
+
+    @cached_property
+    def knowledge(self) -> Knowledge:
+        graph = self.graph
+        return Knowledge.of(graph, self.committee, self.calibration, graph.facts, graph.learned)
+
+    def predict(
+        self,
+        head: str | None = None,
+        relation: str | None = None,
+        tail: str | None = None,
+        k: int = 10,
+        include_known: bool = False,
+        by_member: bool = False,
+    ) -> pd.DataFrame:
+        """The k best fillers of the one part that is not given.
+
+        `probability` is the chance of being the answer. Over all candidates it sums to
+        `answerable`, the chance that the question has an answer missing at all. Known facts are
+        no candidates unless `include_known`, which adds a `known` column. `by_member` adds a
+        column for each member, with its own k best entities.
+        """
+        labels, vocabularies = [head, relation, tail], list(self.graph.vocabularies.values())
+        if labels.count(None) != 1:
+            raise UserError("Give exactly two of head, relation and tail.")
+        if by_member and relation is None:
+            raise UserError("Members have their own lists of heads and tails, not of relations.")
+        require_count(k)
+        asked = labels.index(None)  # k takes that place
+        parts = zip(labels, vocabularies, strict=True)
+        ids = [min(k, len(own)) if label is None else own.id(str(label)) for label, own in parts]
+        results = self._question(asked, include_known, by_member)(tf.constant(ids, tf.int32))
+        found = {name: own.numpy()[0] for name, own in results.items()}
+        is_real = found["ids"] >= 0
+        facts = np.tile(ids, (is_real.sum(), 1))
+        facts[:, asked] = found["ids"][is_real]
+        extra = {"probability": found["probabilities"][is_real].astype(float)}
+        extra["answerable"] = np.full(len(facts), found["answerable"], float)
+        if include_known:
+            extra["known"] = self.knowledge.known.holds(facts).numpy()
+        for name in (f"by_{member.name}" for member in self.committee.members if by_member):
+            extra[name] = self.graph.entities.display(found[name][is_real])
+        return self.graph.labelled(facts, **extra)
+
+    def score(self, source: Source) -> pd.DataFrame:
+        """For each row of a file or DataFrame of triples: its `probability` of being true,
+        `verdict`, `known`, `agreement` and the members' votes.
+
+        A row with an unknown label has no probability, and `error` says why.
+        """
+        ids = self.graph.ids(table := read_triples(source))
+        is_fine = (ids >= 0).all(axis=1)
+        judged = self._classified(ids[is_fine]).set_axis(table.index[is_fine])
+        scored = table.join(judged.astype({"verdict": "boolean", "known": "boolean"}))
+        unknown = np.array([f"unknown {column}" for column in TRIPLE])[(ids < 0).argmax(axis=1)]
+        scored["error"], scored.attrs = np.where(is_fine, "", unknown), table.attrs
+        return scored
+
+    def complete(self, k: int = 1000, **options: Any) -> pd.DataFrame:
+        """The k most probable missing facts, with each member's vote and the facts in `support`.
+
+        `probability` is the chance of turning up in a further batch of facts like the validation
+        facts, which is less than the chance of being true. The options are those of
+        `tasks.complete.Options`; `attrs["share"]` is the share of the questions searched.
+        """
+        wanted = Options(k, **options)
+        best = self.completer.most_probable(wanted)
+        found, vocabularies = best[TRIPLE].to_numpy(), self.graph.vocabularies.values()
+        votes = self._classified(found).drop(columns=["probability", "verdict", "known"])
+        table = self.graph.labelled(found, probability=best["probability"], **votes)
+        table["support"] = [
+            "; ".join(
+                map(" ".join, zip(*map(Vocabulary.display, vocabularies, chain.T), strict=True))
+            )
+            for chain in self.completer.support(found)
+        ]
+        table.attrs = best.attrs
+        return table
+
+    def similar(self, entity: str, k: int = 10) -> pd.DataFrame:
+        """The k nearest entities, by the members' mean cosine `similarity`."""
+        require_count(k)
+        own, vectors = self.graph.entities.id(entity), self._vectors
+        similarity = vectors @ vectors[own]
+        order = np.argsort(-similarity, kind="stable")
+        nearest = order[order != own][:k]
+        table = pd.DataFrame({"entity": self.graph.entities.labels[nearest]})
+        if self.graph.entities.names:
+            table["entity_name"] = self.graph.entities.display(nearest)
+        return table.assign(similarity=similarity[nearest].astype(float))
+
+    def embeddings(self, member: str | None = None) -> pd.DataFrame:
+        """One row for each entity, indexed by label: a member's own, or all side by side."""
+        known = {own.name: own for own in self.committee.members if own.has_vectors}
+        ids = tf.range(len(labels := self.graph.entities.labels))
+        if member is not None and member not in known:
+            raise UserError(f"No member {member!r} has embeddings. These do: {', '.join(known)}.")
+        vectors = self._vectors if member is None else known[member].vectors(ids).numpy()
+        return pd.DataFrame(vectors, pd.Index(labels, name="entity"))
 
     def evaluate(self) -> dict[str, Any]:
         """The metrics, measured afresh and with the precision of the whole list of completions.
@@ -57,19 +179,52 @@ class Run(Completer):
 
     def export(self, to: str | Path, k: int = DEFAULT_K) -> Path:
         """Write a SavedModel that gives k answers a question as the next version under `to`."""
-        return export(self.answerer, self.graph, Path(to).expanduser(), k)
+        return export(self.knowledge, Path(to).expanduser(), k)
+
+    @cached_property
+    def completer(self) -> Completer:
+        return Completer(self.knowledge, self.graph.facts, self.verbose)
+
+    @cached_property
+    def _vectors(self) -> np.ndarray:
+        return embed(self.committee, tf.range(len(self.graph.entities))).numpy()
+
+    @cached_property
+    def _cached(self) -> Knowledge:
+        return replace(self.knowledge, committee=self.committee.cached())
+
+    def _classified(self, facts: np.ndarray) -> pd.DataFrame:
+        if not len(facts):
+            return self._classified(self.graph.train[:1])[:0]
+        is_shown = self.verbose and len(facts) > 5000
+        with progress_bar("scoring", 2 * len(facts), "questions", is_shown) as bar:
+            evidence = self.knowledge.scan_evidence(questions(facts), bar)
+        judged = classify(self.knowledge, tf.constant(facts, tf.int32), evidence)
+        return pd.DataFrame({name: column.numpy() for name, column in judged.items()})
+
+    def _question(self, asked: int, include_known: bool, by_member: bool) -> Callable:
+        """The graph for one kind of question. It takes a triple with k for the part `asked`."""
+        knowledge = self._cached
+
+        def answer(ids: Ids) -> dict[str, tf.Tensor]:
+            if asked == 1:
+                judge = partial(classify, knowledge)
+                return relate(knowledge, ids[:1], ids[2:], ids[1], judge, include_known)
+            anchor, directed = ids[2 - asked][None], 2 * ids[1:2] + (TAIL if asked else HEAD)
+            return predict(knowledge, anchor, directed, ids[asked], include_known, by_member)
+
+        if (kind := (asked, include_known, by_member)) not in self._questions:
+            self._questions[kind] = traced(answer, (3,))
+        return self._questions[kind]
 
 
 def load(path: str | Path, verbose: bool = False) -> Run:
-    """Open a run folder. The class of any scorer of your own must be imported first."""
+    """Open a run folder. The class of any member of your own must be imported first."""
     folder = RunFolder(path)
     folder.require_finished()
     with reading(folder.model):
         committee = keras.models.load_model(folder.model, compile=False)
     arrays = load_arrays(folder.calibration)
     with reading(folder.calibration):
-        is_old = folder.state()["format"] == 1
-        calibration = (
-            calibration_of_format_1([*arrays.values()]) if is_old else Calibration(**arrays)
-        )
-    return Run(folder, Graph.load(folder.path), committee, calibration, verbose)
+        calibration = from_arrays(migration.calibration(arrays, committee.members))
+    return Run(Graph.load(folder.path), committee, calibration, folder, verbose)

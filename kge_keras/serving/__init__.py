@@ -1,1 +1,1 @@
-"""The SavedModel, and the gRPC client and server for it."""
+"""The gRPC client and server for an export."""

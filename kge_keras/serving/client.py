@@ -6,13 +6,14 @@ import numpy as np
 import pandas as pd
 
 from kge_keras.errors import UserError, require_count
-from kge_keras.graph import read_triples
-from kge_keras.graph.formats import Source
+from kge_keras.io.cells import TRIPLE
+from kge_keras.io.formats import Source
+from kge_keras.io.questions import read_questions
+from kge_keras.io.sources import read_triples
 from kge_keras.serving.connection import Connection
-from kge_keras.serving.questions import read_questions
-from kge_keras.slots import TRIPLE
 
 Outputs = dict[str, np.ndarray]
+Label = str | None
 
 
 class Client(Connection):
@@ -22,11 +23,7 @@ class Client(Connection):
     """
 
     def predict(
-        self,
-        head: str | None = None,
-        relation: str | None = None,
-        tail: str | None = None,
-        k: int = 10,
+        self, head: Label = None, relation: Label = None, tail: Label = None, k: int = 10
     ) -> pd.DataFrame:
         """The k best fillers of the one part that is not given, of those that the export lists."""
         question = dict(zip(TRIPLE, (head, relation, tail), strict=True))
@@ -100,7 +97,6 @@ class Client(Connection):
             shares["answerable"] = outputs["answerable"][rows].astype(float)
         table = pd.DataFrame(texts("label", "") | shares | texts("name", "_name"), rows)
         most = outputs["labels"].shape[1]
-        table.attrs["notes"] = (
-            f"The export lists {most} answers to a question. For more, export with a larger k.",
-        ) * (k > most)
+        note = f"The export lists {most} answers to a question. For more, export with a larger k."
+        table.attrs["notes"] = (note,) * (k > most)
         return table, outputs["error"]

@@ -2,8 +2,9 @@
 
 import ipaddress
 from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import grpc
 import numpy as np
@@ -16,14 +17,14 @@ from tensorflow_serving.apis.model_service_pb2_grpc import ModelServiceStub
 from tensorflow_serving.apis.prediction_service_pb2_grpc import PredictionServiceStub
 
 from kge_keras.errors import UserError
-from kge_keras.graph.files import read_bytes
-from kge_keras.serving.protocol import LARGE_MESSAGES, SIGNATURES_FIELD, predict_request
+from kge_keras.io.files import read_bytes
+from kge_keras.run.protocol import LARGE_MESSAGES, SIGNATURES_FIELD, predict_request
 
 BATCH = 256  # rows in a call: within the limit of saved_models/batching.config
 MAX_DEADLINE = 10**6
 
 
-class Connection:
+class Connection(AbstractContextManager):
     """One model on one server. Threads may share it. A failed call raises a `UserError`.
 
     Args:
@@ -64,9 +65,6 @@ class Connection:
             self._channel = grpc.insecure_channel(server, options)
         self._predictions = PredictionServiceStub(self._channel)
 
-    def __enter__(self) -> Self:
-        return self
-
     def __exit__(self, *exception: object) -> None:
         self.close()
 
@@ -100,9 +98,8 @@ class Connection:
 
     def metadata(self) -> pd.DataFrame:
         """One row for each input and output of each signature."""
-        request = GetModelMetadataRequest(
-            model_spec=self._spec(), metadata_field=[SIGNATURES_FIELD]
-        )
+        spec, fields = self._spec(), [SIGNATURES_FIELD]
+        request = GetModelMetadataRequest(model_spec=spec, metadata_field=fields)
         found = SignatureDefMap()
         reply = self._send(self._predictions.GetModelMetadata, request)
         reply.metadata[SIGNATURES_FIELD].Unpack(found)

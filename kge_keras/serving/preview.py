@@ -4,35 +4,26 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
 import grpc
 import tensorflow as tf
 from google.protobuf.message import DecodeError
 from grpc import ServicerContext as Context
+from grpc import StatusCode as Code
 from grpc_reflection.v1alpha import reflection
-from tensorflow_serving.apis import (
-    model_service_pb2,
-    model_service_pb2_grpc,
-    prediction_service_pb2,
-    prediction_service_pb2_grpc,
-)
-from tensorflow_serving.apis.get_model_metadata_pb2 import (
-    GetModelMetadataRequest,
-    GetModelMetadataResponse,
-    SignatureDefMap,
-)
-from tensorflow_serving.apis.get_model_status_pb2 import (
-    GetModelStatusRequest,
-    GetModelStatusResponse,
-    ModelVersionStatus,
-)
+from tensorflow_serving.apis import get_model_metadata_pb2 as metadata
+from tensorflow_serving.apis import model_service_pb2, prediction_service_pb2
+from tensorflow_serving.apis import model_service_pb2_grpc as models
+from tensorflow_serving.apis import prediction_service_pb2_grpc as predictions
+from tensorflow_serving.apis.get_model_status_pb2 import GetModelStatusResponse, ModelVersionStatus
 from tensorflow_serving.apis.predict_pb2 import PredictRequest, PredictResponse
 
 from kge_keras.errors import UserError
+from kge_keras.io.versions import versions
+from kge_keras.run.protocol import LARGE_MESSAGES, SIGNATURES_FIELD
 from kge_keras.serving.listening import address, listen
-from kge_keras.serving.protocol import LARGE_MESSAGES, SIGNATURES_FIELD
 from kge_keras.serving.session import MAX_SECONDS, Loaded
-from kge_keras.serving.versions import versions
 
 POLL_SECONDS, THREADS = 1.0, 8
 SERVICES = [
@@ -40,13 +31,10 @@ SERVICES = [
     for module in (prediction_service_pb2, model_service_pb2)
     for service in module.DESCRIPTOR.services_by_name.values()
 ]
-CODES = {code.value[0]: code for code in grpc.StatusCode}  # TensorFlow's have the same numbers
+CODES = {code.value[0]: code for code in Code}  # TensorFlow's have the same numbers
 
 
-class Preview(
-    prediction_service_pb2_grpc.PredictionServiceServicer,
-    model_service_pb2_grpc.ModelServiceServicer,
-):
+class Preview(predictions.PredictionServiceServicer, models.ModelServiceServicer):
     """Serves the highest version in `folder`. A newer one takes over once it is warm."""
 
     def __init__(self, folder: Path, name: str) -> None:
@@ -85,42 +73,35 @@ class Preview(
         # With port sharing, a second server would silently take half of the requests.
         options = [LARGE_MESSAGES, ("grpc.so_reuseport", 0)]
         server = grpc.server(ThreadPoolExecutor(THREADS), options=options)
-        prediction_service_pb2_grpc.add_PredictionServiceServicer_to_server(self, server)
-        model_service_pb2_grpc.add_ModelServiceServicer_to_server(self, server)
+        predictions.add_PredictionServiceServicer_to_server(self, server)
+        models.add_ModelServiceServicer_to_server(self, server)
         reflection.enable_server_reflection([*SERVICES, reflection.SERVICE_NAME], server)
         return server
 
     def Predict(self, request: PredictRequest, context: Context) -> PredictResponse:
         try:
             seconds = context.time_remaining()
-            return self._find(request, context).predict(
-                request, MAX_SECONDS if seconds is None else seconds
-            )
+            seconds = MAX_SECONDS if seconds is None else seconds
+            return self._find(request, context).predict(request, seconds)
         except tf.errors.OpError as error:
             return context.abort(CODES[error.error_code], _cause(error.message))
 
-    def GetModelMetadata(
-        self, request: GetModelMetadataRequest, context: Context
-    ) -> GetModelMetadataResponse:
+    def GetModelMetadata(self, request: Any, context: Context) -> Any:
         if set(request.metadata_field) != {SIGNATURES_FIELD}:
-            context.abort(
-                grpc.StatusCode.INVALID_ARGUMENT, f"metadata_field must be {SIGNATURES_FIELD!r}."
-            )
+            context.abort(Code.INVALID_ARGUMENT, f"metadata_field must be {SIGNATURES_FIELD!r}.")
         loaded = self._find(request, context)
-        reply = GetModelMetadataResponse(
-            model_spec={"name": self.name, "version": {"value": loaded.version}}
-        )
-        reply.metadata[SIGNATURES_FIELD].Pack(SignatureDefMap(signature_def=loaded.signatures))
+        spec = {"name": self.name, "version": {"value": loaded.version}}
+        reply = metadata.GetModelMetadataResponse(model_spec=spec)
+        signatures = metadata.SignatureDefMap(signature_def=loaded.signatures)
+        reply.metadata[SIGNATURES_FIELD].Pack(signatures)
         return reply
 
-    def GetModelStatus(
-        self, request: GetModelStatusRequest, context: Context
-    ) -> GetModelStatusResponse:
+    def GetModelStatus(self, request: Any, context: Context) -> GetModelStatusResponse:
         states = self._states
         asked = self._asked(request, context, sorted(states, reverse=True))
         return GetModelStatusResponse(model_version_status=[states[version] for version in asked])
 
-    def _find(self, request: PredictRequest | GetModelMetadataRequest, context: Context) -> Loaded:
+    def _find(self, request: Any, context: Context) -> Loaded:
         loaded = self._loaded
         self._asked(request, context, [loaded.version] if loaded else [])
         assert loaded is not None
@@ -130,21 +111,16 @@ class Preview(
         """Those of the `offered` versions that the request asks for: at least one."""
         spec = request.model_spec
         if not spec.name or spec.version_label:
-            context.abort(
-                grpc.StatusCode.INVALID_ARGUMENT, "model_spec needs a name, and no version label."
-            )
+            context.abort(Code.INVALID_ARGUMENT, "model_spec needs a name, and no version label.")
         asked = [v for v in offered if not spec.HasField("version") or v == spec.version.value]
         if spec.name != self.name or not asked:
-            context.abort(
-                grpc.StatusCode.NOT_FOUND, f"It has {self.name!r}, in the versions {offered}."
-            )
+            context.abort(Code.NOT_FOUND, f"It has {self.name!r}, in the versions {offered}.")
         return asked
 
     def _note(self, version: int, state: str, **status: str) -> None:
         # A new dictionary, since requests read the old one meanwhile.
-        self._states = self._states | {
-            version: ModelVersionStatus(version=version, state=state, status=status)
-        }
+        noted = ModelVersionStatus(version=version, state=state, status=status)
+        self._states = self._states | {version: noted}
 
 
 def serve(folder: Path, name: str, host: str, port: int, ready: Callable, say: Callable) -> None:

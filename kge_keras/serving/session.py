@@ -8,7 +8,7 @@ from tensorflow.core.framework.tensor_pb2 import TensorProto
 from tensorflow_serving.apis.predict_pb2 import PredictRequest, PredictResponse
 from tensorflow_serving.apis.prediction_log_pb2 import PredictionLog
 
-from kge_keras.serving.protocol import DEFAULT_SIGNATURE, WARM_UP, tensor_proto
+from kge_keras.run.protocol import DEFAULT_SIGNATURE, WARM_UP, tensor_proto
 
 MAX_ROWS = 2**20  # a request of a few bytes may declare any shape
 MAX_SECONDS = 24 * 3600

@@ -6,9 +6,8 @@ import os
 
 import tensorflow as tf
 
-from kge_keras.committee import Committee
 from kge_keras.errors import UserError
-from kge_keras.members import Embedding
+from kge_keras.model import Committee
 
 
 @functools.cache  # a process can join a cluster only once
@@ -37,15 +36,15 @@ def is_chief(strategy: tf.distribute.Strategy) -> bool:
 
 
 def mirrored(committee: Committee, strategy: tf.distribute.Strategy) -> Committee:
-    """A copy of the committee's embeddings on every replica; with one replica, the committee."""
+    """A copy of the members that learn, on every replica; with one replica, the committee."""
     if strategy.num_replicas_in_sync == 1:
         return committee
-    places = [i for i, member in enumerate(committee.members) if isinstance(member, Embedding)]
+    learners = committee.with_members([m for m in committee.members if m.is_differentiable])
     with strategy.scope():
-        members = [committee.members[i] for i in places]
-        copy = Committee([type(member).from_config(member.get_config()) for member in members])
-    copy.say.assign(committee.say.numpy()[:, places])
-    copy_weights(committee, copy)
+        copy = Committee.from_config(learners.get_config())
+    for own, original in zip(copy.members, learners.members, strict=True):
+        own.set_weights(original.get_weights())
+    copy.ensemble_weights.assign(learners.ensemble_weights.numpy())
     return copy
 
 

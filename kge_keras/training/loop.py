@@ -1,4 +1,4 @@
-"""Trains one stage: compiled stacks of steps, early stopping and checkpoints."""
+"""Trains one stage: compiled multi-step calls, early stopping and checkpoints."""
 
 import math
 import time
@@ -10,12 +10,13 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from kge_keras.committee import Committee
 from kge_keras.errors import Diverged, UserError
-from kge_keras.losses import LOSSES
+from kge_keras.io.progress import progress_bar
+from kge_keras.io.storage import load_arrays, save_arrays
+from kge_keras.model import Committee
+from kge_keras.model.losses import LOSSES
+from kge_keras.model.multistep import MultiStep
 from kge_keras.recipes import Stage
-from kge_keras.stacks import Stack, run_steps
-from kge_keras.storage import load_arrays, save_arrays
 from kge_keras.training.distribution import copy_weights, from_every_replica, is_chief, mirrored
 from kge_keras.training.monitor import Monitor
 from kge_keras.training.optimizers import OPTIMIZERS
@@ -36,7 +37,7 @@ class Progress(NamedTuple):
 
 
 class Trainer:
-    """Drives `Committee.train_step` through a stage, a whole stack of batches in each call."""
+    """Drives `Committee.train_step` through a stage, many batches in each call."""
 
     def __init__(
         self,
@@ -63,8 +64,8 @@ class Trainer:
             )
             self.committee.optimizer.build(self.committee.trainable_weights)
         self.progress = Progress()
-        self._stacks: tf.data.Iterator | None = None
-        self._graph = tf.function(self._steps, jit_compile=replicas == 1, autograph=False)
+        self._calls: tf.data.Iterator | None = None
+        self._steps = MultiStep(self.committee, self.strategy)
 
     @property
     def position(self) -> tuple[int, int]:
@@ -75,22 +76,23 @@ class Trainer:
     def _steps_done(self) -> int:
         return int(self.committee.optimizer.iterations.numpy())
 
-    def epoch(self, on_stack: Callable[[], None] = lambda: None) -> float:
+    def epoch(self, on_call: Callable[[], None] = lambda: None) -> float:
         """Train to the end of the current epoch, and return its mean loss."""
         epoch, step = self.position
-        done = step // self.sampler.stack_size
-        if self._stacks is None:
-            self._stacks = iter(self.sampler.stacks(tf.data.Dataset.counter(epoch)).skip(done))
+        done = step // self.sampler.steps_per_call
+        if self._calls is None:
+            epochs = tf.data.Dataset.counter(epoch)
+            self._calls = iter(self.sampler.multi_batches(epochs).skip(done))
         self.committee.reset_metrics()
-        for _ in range(done, self.sampler.num_stacks):
-            loss = float(self._train_stack(*next(self._stacks)))
+        for _ in range(done, self.sampler.num_calls):
+            loss = float(self._steps(*next(self._calls)))
             if not math.isfinite(loss):
                 names = ", ".join(member.name for member in self.committee.members)
                 raise Diverged(
                     f"Training {names} stopped in epoch {epoch + 1}: the loss became {loss}. "
                     f"Try a learning_rate below {self.stage.learning_rate:g}."
                 )
-            on_stack()
+            on_call()
         return loss
 
     def run(
@@ -117,7 +119,7 @@ class Trainer:
             raise UserError("To resume on several hosts, each must be able to read the run folder.")
         save_at = time.monotonic() + CHECKPOINT_SECONDS
 
-        def on_stack() -> None:
+        def on_call() -> None:
             nonlocal save_at
             bar.update(self._steps_done / self.sampler.steps - bar.n)
             if (start := time.monotonic()) > save_at:
@@ -126,7 +128,7 @@ class Trainer:
                 save_at = start + spent + max(CHECKPOINT_SECONDS, spent / CHECKPOINT_SHARE)
 
         try:
-            with monitor.bar(name, self.stage.epochs, "epochs") as bar:
+            with progress_bar(name, self.stage.epochs, "epochs", monitor.verbose) as bar:
                 while not self.progress.finished:
                     epoch, step = self.position
                     if not step and epoch > self.progress.checked_epoch:
@@ -137,7 +139,7 @@ class Trainer:
                             bar.set_postfix_str(note, refresh=False)
                         continue
                     start = time.perf_counter()
-                    loss = self.epoch(on_stack)
+                    loss = self.epoch(on_call)
                     speed = self.sampler.num_facts / (time.perf_counter() - start)
                     monitor.scalars(name, epoch + 1, {"loss": loss, "facts_per_second": speed})
                 bar.total = bar.n  # stopping early is finishing
@@ -145,20 +147,11 @@ class Trainer:
             self._save(checkpoint)
             raise
         self._save(checkpoint)
-        for weight, best in zip(
-            self.committee.trainable_weights, self.progress.best_weights, strict=False
-        ):
+        weights = self.committee.trainable_weights
+        for weight, best in zip(weights, self.progress.best_weights, strict=False):
             weight.assign(best)
         copy_weights(self.committee, self.original)
         return self.progress
-
-    def _train_stack(self, count: tf.Tensor, stack: Stack) -> tf.Tensor:
-        # Calling the graph directly would warn of retracing, once there have been a few trainers.
-        return self._graph.get_concrete_function(count, stack)(count, stack)
-
-    def _steps(self, count: tf.Tensor, stack: Stack) -> tf.Tensor:
-        run_steps(self.strategy, self.committee.train_step, count, stack)
-        return self.committee.loss_mean.result()
 
     def _check(self, epoch: int, validate: Callable | None) -> dict[str, float]:
         stage, figures = self.stage, {}

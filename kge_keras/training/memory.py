@@ -8,9 +8,9 @@ import psutil
 
 from kge_keras.errors import TooLarge, UserError
 from kge_keras.graph import Graph
-from kge_keras.members import scorer_class
-from kge_keras.ranking.scan import AT_ONCE, block_size
+from kge_keras.model import scorer_class
 from kge_keras.recipes import MemberRecipe, Recipe, Stage
+from kge_keras.scoring.scan import AT_ONCE, block_size
 
 LIMIT_VARIABLE = "KGE_KERAS_MEMORY_GB"
 CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
@@ -47,16 +47,14 @@ def estimate(graph: Graph, recipe: Recipe) -> float:
 
 def _table(graph: Graph, member: MemberRecipe) -> int:
     entity, relation = scorer_class(member.scorer).widths(member.dim)
-    slots = len(graph.relations) * (2 if member.reciprocal else 1)
-    return 4 * (len(graph.entities) * entity + slots * relation)
+    directed = len(graph.relations) * (2 if member.reciprocal else 1)
+    return 4 * (len(graph.entities) * entity + directed * relation)
 
 
 def _training(graph: Graph, member: MemberRecipe, stage: Stage) -> int:
     entity, relation = scorer_class(member.scorer).widths(member.dim)
-    facts, rivals = (
-        min(stage.batch_size, len(graph.train)),
-        min(stage.negatives, len(graph.entities)),
-    )
+    facts = min(stage.batch_size, len(graph.train))
+    rivals = min(stage.negatives, len(graph.entities))
     groups, pools = (facts, 2 * facts) if stage.pool == "fact" else (facts // stage.group_size, 1)
     step = facts * rivals + (2 * facts + pools * rivals) * entity + groups * relation
     return COPIES[stage.optimizer] * _table(graph, member) + 4 * STEP_COPIES * step

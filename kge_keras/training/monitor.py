@@ -1,7 +1,7 @@
 """Tells the terminal and TensorBoard how a run is going."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -14,9 +14,7 @@ from tqdm import tqdm
 
 from kge_keras.errors import UserError
 from kge_keras.graph import Graph
-from kge_keras.progress import progress_bar
-from kge_keras.ranking.answers import Answerer
-from kge_keras.storage import save_text
+from kge_keras.io.storage import save_text
 
 MAX_PROJECTED = 5000  # the entities with the most facts; the browser is slow with more
 
@@ -32,9 +30,6 @@ class Monitor:
     def say(self, message: str) -> None:
         if self.verbose:
             tqdm.write(message, file=sys.stderr)
-
-    def bar(self, name: str, total: float, unit: str) -> tqdm:
-        return progress_bar(name, total, unit, self.verbose)
 
     def scalars(self, run: str, step: int, figures: dict[str, float]) -> None:
         if self.logs is None or not figures:
@@ -53,7 +48,7 @@ class Monitor:
         for step in (0, self._last_step):
             self.scalars(run, step, figures)
 
-    def summary(self, graph: Graph, answerer: Answerer, metrics: dict[str, Any]) -> None:
+    def summary(self, graph: Graph, embed: Callable, metrics: dict[str, Any]) -> None:
         """Log the finished committee's weights and entities."""
         if self.logs is None:
             return
@@ -61,19 +56,18 @@ class Monitor:
         for member, share in pd.DataFrame(shares).mean().items():
             self.level(str(member), {"member_weight": share})
         with self._writing():
-            self._project(self.logs, graph, answerer)
+            self._project(self.logs, graph, embed)
 
-    def _project(self, logs: Path, graph: Graph, answerer: Answerer) -> None:
+    def _project(self, logs: Path, graph: Graph, embed: Callable) -> None:
         degree = np.bincount(graph.facts[:, ::2].ravel())
         ids = np.argsort(-degree, kind="stable")[:MAX_PROJECTED]
         labels = [" ".join(label.split()) for label in graph.entities.display(ids)]
         save_text(logs / "entities.tsv", "".join(f"{label}\n" for label in labels))
         # A checkpoint, since the projector may take a file of raw floats for text.
-        tf.train.Checkpoint(entities=tf.Variable(answerer.embed(ids))).save(str(logs / "vectors"))
+        tf.train.Checkpoint(entities=tf.Variable(embed(ids))).save(str(logs / "vectors"))
         config = projector.ProjectorConfig()
-        config.embeddings.add(
-            tensor_name="entities/.ATTRIBUTES/VARIABLE_VALUE", metadata_path="entities.tsv"
-        )
+        name = "entities/.ATTRIBUTES/VARIABLE_VALUE"
+        config.embeddings.add(tensor_name=name, metadata_path="entities.tsv")
         projector.visualize_embeddings(str(logs), config)
 
     def close(self) -> None:

@@ -13,7 +13,7 @@ class RowOptimizer(keras.optimizers.Optimizer):
     `row_rates` may hold, for each of the first variables, a factor on each row's steps.
     """
 
-    row_rates: Sequence[tf.Tensor] = ()
+    row_rates: Sequence[tf.Tensor | None] = ()
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -61,7 +61,7 @@ class RowOptimizer(keras.optimizers.Optimizer):
         summed = tf.gather(tf.math.unsorted_segment_sum(gradient.values, elected, count), elected)
         before = [tf.gather(part, rows) for part in state]
         step, updated = self.update_rows(summed, before, learning_rate)
-        if index < len(self.row_rates):
+        if index < len(self.row_rates) and self.row_rates[index] is not None:
             step *= _by_row(tf.gather(self.row_rates[index], rows), step)
         # Repeats of a row write the same values.
         for part, value in zip(state, updated, strict=True):

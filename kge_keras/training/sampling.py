@@ -5,12 +5,11 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from kge_keras.prefetching import prefetched
+from kge_keras.graph.directed import group
+from kge_keras.model.multistep import MultiBatch, prefetched
 from kge_keras.recipes import Sampling
-from kge_keras.slots import group
-from kge_keras.stacks import Stack
 
-STACK_SIZE = 128  # batches made and trained on in one call, since each call has a fixed cost
+STEPS_PER_CALL = 128  # batches made and trained on in one call, since each call has a fixed cost
 # Multiplying by a prime above n permutes the numbers modulo n.
 PRIMES = 2**31 + np.array([-1, 11, 45, 65, 95, 129, 135], np.int64)
 
@@ -37,8 +36,8 @@ class Sampler:
         self.num_groups = len(places)
         self.groups_per_batch = min(share // self.size, self.num_groups)
         self.steps = -(-self.num_groups // (self.groups_per_batch * replicas))
-        self.num_stacks = -(-self.steps // STACK_SIZE)
-        self.stack_size = -(-self.steps // self.num_stacks)
+        self.num_calls = -(-self.steps // STEPS_PER_CALL)
+        self.steps_per_call = -(-self.steps // self.num_calls)
         counts = np.bincount(facts[:, 1])
         self.num_relations = len(counts)
         self._facts = tf.constant(facts)
@@ -54,10 +53,10 @@ class Sampler:
         corrections = -np.log(np.maximum(expected, 1e-30)) * (not self._uses_everyone)
         self._corrections = tf.constant(corrections, tf.float32)
 
-    def stacks(self, epochs: tf.data.Dataset) -> tf.data.Dataset:
-        """The epochs with these numbers, as pairs of a count and a stack of batches.
+    def multi_batches(self, epochs: tf.data.Dataset) -> tf.data.Dataset:
+        """The epochs with these numbers, as pairs of a count and a multi-step batch.
 
-        Every stack has one shape; the batches past the count are padding.
+        Each has one shape; the batches past the count are padding.
         """
         return prefetched(epochs.flat_map(self._epoch))
 
@@ -65,18 +64,18 @@ class Sampler:
         seed = tf.stack([tf.constant(self.seed, tf.int64), number])
         order_seed, mixing_seed, draw_seed = tf.unstack(tf.random.split(seed, 3))
         order = tf.random.experimental.stateless_shuffle(tf.range(self.num_groups), order_seed)
-        shape = [self.num_stacks, self.stack_size * self.replicas, self.groups_per_batch]
+        shape = [self.num_calls, self.steps_per_call * self.replicas, self.groups_per_batch]
         order = tf.pad(order, [[0, np.prod(shape) - self.num_groups]], constant_values=-1)
         order = tf.reshape(order, shape)
         mixing = tf.random.stateless_uniform([2], mixing_seed, 0, 2**31, tf.int64)
 
-        def stack(index: tf.Tensor) -> tuple[tf.Tensor, Stack]:
-            count = tf.minimum(self.steps - index * self.stack_size, self.stack_size)
+        def several(index: tf.Tensor) -> tuple[tf.Tensor, MultiBatch]:
+            count = tf.minimum(self.steps - index * self.steps_per_call, self.steps_per_call)
             return count, self._batches(order[index], mixing, tf.random.fold_in(draw_seed, index))
 
-        return tf.data.Dataset.range(self.num_stacks).map(stack)
+        return tf.data.Dataset.range(self.num_calls).map(several)
 
-    def _batches(self, groups: tf.Tensor, mixing: tf.Tensor, seed: tf.Tensor) -> Stack:
+    def _batches(self, groups: tf.Tensor, mixing: tf.Tensor, seed: tf.Tensor) -> MultiBatch:
         is_real, groups = groups >= 0, tf.maximum(groups, 0)
         starts, column = tf.gather(self._starts, groups), tf.range(self.size, dtype=tf.int64)
         relations = tf.gather(self._facts, starts)[..., 1]
@@ -99,15 +98,12 @@ class Sampler:
         }
         if self.sampling.rival_relations:
             wanted, limit = self.sampling.rival_relations, self.num_relations
-            batches["rival_relations"] = _draw(
-                [steps, wanted], limit, relation_seed, wanted >= limit
-            )
+            rivals = _draw([steps, wanted], limit, relation_seed, wanted >= limit)
+            batches["rival_relations"] = rivals
         return batches
 
     def _negatives(self, steps: int, seed: tf.Tensor) -> tf.Tensor:
-        pools = (
-            [steps, 1, 1] if self.sampling.pool == "batch" else [steps, 2, self.groups_per_batch]
-        )
+        pools = [steps, *((1, 1) if self.sampling.pool == "batch" else (2, self.groups_per_batch))]
         uniform_seed, frequency_seed = tf.unstack(tf.random.split(seed, 2))
         shape = [*pools, self.sampling.negatives - self._frequent]
         uniform = _draw(shape, self.num_entities, uniform_seed, self._uses_everyone)
@@ -131,7 +127,8 @@ def corrupted_batches(
     """
     sampler = Sampler(facts, num_entities, Sampling(**sampling), seed)
     number = tf.data.Dataset.random(seed, rerandomize_each_iteration=True).take(1)
-    batches = sampler.stacks(number).map(lambda count, stack: stack).unbatch().take(sampler.steps)
+    batches = sampler.multi_batches(number).map(lambda count, several: several)
+    batches = batches.unbatch().take(sampler.steps)
     return batches.apply(tf.data.experimental.assert_cardinality(sampler.steps))
 
 

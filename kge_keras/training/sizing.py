@@ -3,9 +3,9 @@
 from dataclasses import replace
 
 from kge_keras.graph import Graph
-from kge_keras.members import scorer_class
-from kge_keras.ranking.scan import affordable_facts
+from kge_keras.model import scorer_class
 from kge_keras.recipes import MemberRecipe, Recipe
+from kge_keras.scoring import affordable_facts
 
 ROW_FLOPS = 3000  # moving one number of a row through memory costs about this much arithmetic
 MIN_EPOCHS, MIN_NEGATIVES, MIN_DIM, MIN_BATCH = 4, 128, 16, 32
@@ -39,22 +39,19 @@ def _fit_member(member: MemberRecipe, graph: Graph, min_steps: int, fixed: set) 
     if min_steps and "batch_size" not in fixed:
         small = max(MIN_BATCH, len(graph.train) // min_steps // MIN_BATCH * MIN_BATCH)
         member = replace(member, batch_size=min(member.batch_size, small))
-    if not member.budget:
+    if not member.budget * numbers_per_dim:
         return member
 
     def affordable_epochs() -> int:
         rivals = min(member.negatives, graph.num_trained_entities)
         per_number = 2 * 6 * rivals + ROW_FLOPS  # two questions, forward and backward
-        return int(
-            member.budget * 1e12 / (len(graph.train) * numbers_per_dim * member.dim * per_number)
-        )
+        per_epoch = len(graph.train) * numbers_per_dim * member.dim * per_number
+        return int(member.budget * 1e12 / per_epoch)
 
     def can_halve(key: str, least: int) -> bool:
         return key not in fixed and getattr(member, key) > least
 
-    while (
-        can_halve("dim", MIN_DIM) and len(graph.entities) * numbers_per_dim * member.dim > MAX_TABLE
-    ):
+    while can_halve("dim", MIN_DIM) and graph.sizes[0] * numbers_per_dim * member.dim > MAX_TABLE:
         member = replace(member, dim=member.dim // 2)
     # Whoever asks for many epochs does not mean to pay for them with a smaller model.
     wanted = min(member.epochs / 2, MIN_EPOCHS) if "epochs" in fixed else member.epochs / 2

@@ -8,16 +8,15 @@ import keras
 import keras_tuner
 import numpy as np
 
-from kge_keras.committee import Committee
 from kge_keras.errors import Diverged, UserError
 from kge_keras.graph import Graph
-from kge_keras.members import FactIndex
-from kge_keras.ranking.evaluation import Evaluator, metrics
+from kge_keras.model import Committee, FactIndex, Member, scorer_class
 from kge_keras.recipes import Recipe, load_recipe
+from kge_keras.run.stages import Stages
+from kge_keras.scoring import Evaluator, metrics
 from kge_keras.training.memory import require_memory
 from kge_keras.training.monitor import Monitor
 from kge_keras.training.sizing import fit_to
-from kge_keras.training.stages import Stages
 from kge_keras.tuning.space import Space
 
 MIN_VALID, MAX_SCORED = 20, 5000
@@ -49,10 +48,17 @@ class CommitteeHyperModel(keras_tuner.HyperModel):
         self.scored, fitted = np.split(valid, [min(len(valid) // 2, MAX_SCORED)])
         self.graph = replace(graph, valid=fitted, test=graph.test[:0])
         self._known = np.concatenate([graph.train, graph.valid])
-        self._rules: dict[tuple, Any] = {}
+        self._readers: dict[tuple, Member] = {}  # mined once, since they learn nothing in a trial
 
     def build(self, hp: keras_tuner.HyperParameters) -> Committee:
-        return self._untrained(self.space.recipe(hp))
+        stages, members = self._stages(recipe := self.space.recipe(hp)), []
+        for name, scorer in recipe.scorers.items():
+            key = name, recipe.members.get(name), recipe.rules, recipe.max_hops, recipe.seed
+            member = self._readers.get(key) or scorer_class(scorer).create(name, stages.context)
+            if not member.is_differentiable:
+                member = self._readers.setdefault(key, member).refreshed(stages.context)
+            members.append(member)
+        return Committee(members)
 
     def fit(
         self,
@@ -74,37 +80,21 @@ class CommitteeHyperModel(keras_tuner.HyperModel):
 
     def score(self, recipe: Recipe) -> float:
         """The `val_mrr` of a recipe trained from scratch at its full budget."""
-        return self._train(self._untrained(recipe), recipe, 1.0)
+        return self._train(Committee([*self._stages(recipe).new_members()]), recipe, 1.0)
 
     def _stages(self, recipe: Recipe, share: float = 1.0) -> Stages:
         recipe = fit_to(self.graph, recipe)[0]
         require_memory(self.graph, recipe)
-        members = {
-            name: replace(member, epochs=int(np.ceil(member.epochs * share)))
-            for name, member in recipe.members.items()
-        }
+        own = recipe.members.items()
+        members = {name: replace(m, epochs=int(np.ceil(m.epochs * share))) for name, m in own}
         return Stages(self.graph, replace(recipe, members=members), Monitor())
-
-    def _untrained(self, recipe: Recipe) -> Committee:
-        stages, mining = self._stages(recipe), (recipe.max_hops, recipe.seed)
-        embeddings = [stages.new_member(name) for name in recipe.members]
-        committee = stages.assemble(embeddings, self.graph.train, self._rules.get(mining))
-        if recipe.structure:
-            self._rules[mining] = committee.members[-1].rule_table()
-        return committee
 
     def _train(self, committee: Committee, recipe: Recipe, share: float) -> float:
         stages = self._stages(recipe, share)
         try:
-            for member in committee.members[: len(recipe.members)]:
-                stages.pretrain(member)
-            stages.weigh(committee)
-            if recipe.finetuning.epochs:
-                trainee = Committee(committee.members)  # keeps the optimizer out of checkpoints
-                trainee.say.assign(committee.say)
-                stages.finetune(trainee)
+            committee.ensemble_weights.assign(stages.fit(committee.members).ensemble_weights)
         except Diverged:
             return 0.0
-        known = FactIndex.of(self._known, *stages.sizes)
+        known = FactIndex.of(self._known, *self.graph.sizes)
         ranks = Evaluator(committee, known, ["committee"], stages.num_trained).ranks(self.scored)
         return metrics(ranks["committee"]["filtered"])["mrr"]

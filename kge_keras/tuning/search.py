@@ -7,7 +7,7 @@ import socket
 import subprocess
 import sys
 import time
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,9 +16,9 @@ import pandas as pd
 
 from kge_keras.errors import UserError
 from kge_keras.graph import Graph, load_graph
-from kge_keras.graph.formats import Source
-from kge_keras.recipes import Recipe, load_recipe, to_table, to_toml
-from kge_keras.storage import locked, reading, save_text
+from kge_keras.io.formats import Source
+from kge_keras.io.storage import locked, reading, save_text
+from kge_keras.recipes import Recipe, load_recipe, to_toml
 from kge_keras.training.devices import VISIBLE, one_gpu_each
 from kge_keras.training.memory import require_memory
 from kge_keras.training.sizing import fit_to
@@ -70,7 +70,7 @@ def tune(
     trials = trials or (None if minutes else DEFAULT_TRIALS)
     identity = {
         "data": graph.digests(),
-        "recipe": to_table(replace(recipe, fixed=())),
+        "recipe": asdict(replace(recipe, fixed=())),
         "space": [model.space.optional, model.space.options],
         "method": method,
     }
@@ -78,7 +78,7 @@ def tune(
         scores = _open(out, identity)
 
         def full_score(recipe: Recipe) -> float:
-            if (key := json.dumps(to_table(recipe))) not in scores:
+            if (key := json.dumps(asdict(recipe))) not in scores:
                 scores[key] = model.score(recipe)
                 save_text(out / "search.json", json.dumps({**identity, "scores": scores}))
             return scores[key]
@@ -110,12 +110,14 @@ def _open(out: Path, identity: dict[str, Any]) -> dict[str, float]:
         save_text(path, json.dumps({**identity, "scores": {}}))
     with reading(path):
         before = json.loads(path.read_bytes())
+        before["recipe"] = asdict(load_recipe(before["recipe"]))  # with any settings added since
         changed = [part for part in identity if before[part] != identity[part]]
     if changed:
         raise UserError(
             f"The search in {out} had another {' and '.join(changed)}. Choose a new --out."
         )
-    return before["scores"]
+    scores = before["scores"].items()
+    return {json.dumps(asdict(load_recipe(json.loads(key)))): score for key, score in scores}
 
 
 def _search_in_parallel(
@@ -136,12 +138,8 @@ def _search_in_parallel(
             "KERASTUNER_ORACLE_PORT": str(free.getsockname()[1]),
             "no_grpc_proxy": "127.0.0.1",  # or they would look for it through `https_proxy`
         }
-    command = [
-        sys.executable,
-        "-m",
-        "kge_keras.tuning.worker",
-        json.dumps(job | {"trials": trials, "deadline": deadline}),
-    ]
+    job = job | {"trials": trials, "deadline": deadline}
+    command = [sys.executable, "-m", "kge_keras.tuning.worker", json.dumps(job)]
     roles = {"chief": {VISIBLE: "-1"}}  # the oracle trains nothing
     roles |= {f"tuner{number}": own for number, own in enumerate(one_gpu_each(workers))}
     processes = [

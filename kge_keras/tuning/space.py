@@ -1,15 +1,13 @@
 """A search space: a TOML file of settings and the values to try."""
 
-from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import keras_tuner
 
 from kge_keras.errors import UserError
 from kge_keras.recipes import Recipe, load_recipe
-from kge_keras.recipes.files import read_toml
+from kge_keras.recipes.files import flatten, read_toml
 
 SHIPPED = Path(__file__).with_name("space.toml")
 
@@ -21,7 +19,7 @@ class Space:
         self.base, self._is_shipped = base, path is None
         table = read_toml(Path(path or SHIPPED))
         self.optional = table.pop("optional", [])
-        self.options = dict(_leaves(table))
+        self.options = flatten(table, ranges={"min", "max"})
         if path is None:  # the shipped space serves any recipe, whichever members it has
             self.optional = [name for name in self.optional if name in base.members]
             self.options = {key: own for key, own in self.options.items() if _suits(base, key)}
@@ -39,9 +37,8 @@ class Space:
             else:
                 low, high = values["min"], values["max"]
                 kind = hp.Int if isinstance(low, int) and isinstance(high, int) else hp.Float
-                settings[key] = kind(
-                    key, low, high, sampling="log" if values.get("log") else "linear"
-                )
+                sampling = "log" if values.get("log") else "linear"
+                settings[key] = kind(key, low, high, sampling=sampling)
         recipe = load_recipe(self.base, settings)
         if self._is_shipped:  # its sizes are not the user's, so they yield to the budget
             recipe = replace(recipe, fixed=self.base.fixed)
@@ -53,11 +50,7 @@ class Space:
         if not self.options and not self.optional:
             raise ValueError("the search space is empty.")
         for key, values in self.options.items():
-            is_range = isinstance(values, dict) and {"min", "max"} <= set(values) <= {
-                "min",
-                "max",
-                "log",
-            }
+            is_range = isinstance(values, dict) and set(values) - {"log"} == {"min", "max"}
             if not is_range and not (isinstance(values, list) and values):
                 raise ValueError(f"{key} must be a list of choices or {{ min = ..., max = ... }}.")
             if not is_range and any(isinstance(value, float) for value in values):
@@ -78,11 +71,3 @@ def _suits(recipe: Recipe, key: str) -> bool:
     _, name, setting = key.split(".")
     member = recipe.members.get(name)
     return member is not None and (setting != "relation_loss" or member.rival_relations > 0)
-
-
-def _leaves(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in table.items():
-        if isinstance(value, dict) and not {"min", "max"} & set(value):
-            yield from _leaves(value, f"{prefix}{key}.")
-        else:
-            yield prefix + key, value

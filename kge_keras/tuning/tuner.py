@@ -14,9 +14,10 @@ from keras_tuner.engine.trial import Trial
 from tensorboard.plugins.hparams import api as hparams
 
 from kge_keras.errors import TooLarge, UserError
-from kge_keras.storage import reading, save_text
+from kge_keras.io.storage import reading, save_text
 from kge_keras.tuning.hypermodel import CommitteeHyperModel
 
+Limit = float | None
 ORACLES = {
     "hyperband": oracles.HyperbandOracle,
     "bayesian": oracles.BayesianOptimizationOracle,
@@ -49,11 +50,7 @@ class Tuner(keras_tuner.Tuner):
 
 
 def make_tuner(
-    model: CommitteeHyperModel,
-    out: Path,
-    method: str,
-    trials: int | None = None,
-    deadline: float | None = None,
+    model: CommitteeHyperModel, out: Path, method: str, trials: Limit = None, deadline: Limit = None
 ) -> Tuner:
     if method not in ORACLES:
         raise UserError(f"The method must be one of {', '.join(ORACLES)}, not {method!r}.")

@@ -6,7 +6,12 @@ import sys
 import threading
 from pathlib import Path
 
-from kge_keras import CommitteeHyperModel, Graph  # from there, TensorFlow starts quietly
+from kge_keras.run.startup import import_tensorflow
+
+import_tensorflow()
+
+from kge_keras.graph import Graph
+from kge_keras.tuning.hypermodel import CommitteeHyperModel
 from kge_keras.tuning.tuner import make_tuner
 
 

@@ -10,9 +10,9 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import pytest
 
-from kge_keras import downloads
 from kge_keras.errors import UserError
 from kge_keras.graph import load_graph
+from kge_keras.io import downloads
 
 SPLITS = {"train.txt": b"a\tr\tb\nb\tr\tc\n", "valid.txt": b"c\tr\ta\n", "test.txt": b"a\tr\tc\n"}
 IDS = [[0, 0, 1], [1, 0, 2], [2, 0, 0], [0, 0, 2]]

@@ -14,7 +14,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kge_keras.errors import UserError
-from kge_keras.graph import files, load_graph, read_triples
+from kge_keras.graph import load_graph
+from kge_keras.io import files
+from kge_keras.io.sources import read_triples
 
 INPUTS = Path(__file__).with_name("inputs")
 EXPECTED = json.loads((INPUTS / "expected.json").read_text("utf-8"))
@@ -132,7 +134,7 @@ def test_what_pandas_writes_comes_back(name, facts, tmp_path_factory):
 
 
 def test_rows_keep_their_order_and_lines_across_blocks(write, monkeypatch):
-    monkeypatch.setattr("kge_keras.graph.cells.CELLS_PER_BLOCK", 7)
+    monkeypatch.setattr("kge_keras.io.cells.CELLS_PER_BLOCK", 7)
     facts = [[f"e{n}", "next", f"e{n + 1}"] for n in range(20)]
     text = "\n".join(map(",".join, facts))
     assert rows(write(text + ",,")) == facts

@@ -14,20 +14,21 @@ import numpy as np
 import pandas as pd
 import pytest
 import tensorflow as tf
+from oracles import FORMULAS
 from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 from tensorflow_serving.apis.model_pb2 import ModelSpec
 from tensorflow_serving.apis.prediction_log_pb2 import PredictionLog
 
 from kge_keras import Committee, UserError, load_graph
-from kge_keras.members import SCORERS, Structure, TransH
-from kge_keras.ranking.calibration import calibrate
-from kge_keras.ranking.frozen import Frozen, freeze
-from kge_keras.run.predictor import Predictor
-from kge_keras.serving import versions
-from kge_keras.serving.export import export
-from kge_keras.serving.lineage import default_folder, served_k
-from kge_keras.serving.protocol import INPUTS, predict_request
+from kge_keras.io import versions
+from kge_keras.model.member import SCORERS
+from kge_keras.model.members.distance import CachedTerms, TransH
+from kge_keras.model.members.structure import Structure
+from kge_keras.run.lineage import default_folder, served_k
+from kge_keras.run.protocol import INPUTS, predict_request
+from kge_keras.run.run import Run
 from kge_keras.serving.session import Loaded
+from kge_keras.tasks.calibration import calibrate
 
 PEOPLE, K = ["a", "b", "c", "d", "e", "Zoë"], 8  # more answers are listed than exist
 
@@ -50,17 +51,23 @@ def everyone(tmp_path_factory):
     sizes = len(graph.entities), len(graph.relations)
     members = [
         scorer(*sizes, dim=4, reciprocal=at % 2 == 1, seed=at)
-        for at, scorer in enumerate(SCORERS.values())
+        for at, scorer in enumerate(map(SCORERS.get, FORMULAS))
     ]
     committee = Committee([*members, Structure.of(graph.facts, *sizes)])
     rng = np.random.default_rng(0)
-    for weight in (committee.say, *(member.relations for member in members)):
+    for weight in (committee.ensemble_weights, *(member.relations.table for member in members)):
         weight.assign_add(rng.uniform(-0.4, 0.4, weight.shape).astype(np.float32))
     committee.compile("adam")
     committee.optimizer.build(committee.trainable_weights)
     unfitted = calibrate(committee, replace(graph, valid=graph.valid[:0]))
-    predictor = Predictor(graph, committee, unfitted, trained=graph.facts[::2])
-    path = export(predictor.answerer, graph, tmp_path_factory.mktemp("everyone"), K)
+    predictor = Run(
+        replace(
+            graph, train=graph.facts[::2], valid=graph.facts[1::2], test=graph.test[:0], drawn=()
+        ),
+        committee,
+        unfitted,
+    )
+    path = predictor.export(tmp_path_factory.mktemp("everyone"), K)
     loaded = Loaded(path)
 
     def ask(signature, **columns):
@@ -94,25 +101,27 @@ def test_every_member_votes_as_score_does(everyone):
     columns = questions("score_triples", 30)
     outputs = everyone.ask("score_triples", **columns)
     expected = everyone.predictor.score(pd.DataFrame(columns))
-    votes = [f"vote_{name}" for name in [*SCORERS, "structure"]]
+    votes = [f"vote_{name}" for name in [*FORMULAS, "structure"]]
     for key in ["probability", "verdict", "known", "agreement", *votes]:
         np.testing.assert_allclose(outputs[key], expected[key].astype(float), 1e-3, err_msg=key)
 
 
 @pytest.mark.parametrize("reciprocal", [False, True])
-@pytest.mark.parametrize("scorer", SCORERS.values())
-def test_a_frozen_member_gives_each_triple_its_own_score(scorer, reciprocal):
+@pytest.mark.parametrize("scorer", map(SCORERS.get, FORMULAS))
+def test_a_cached_member_gives_each_triple_its_own_score(scorer, reciprocal):
     member = scorer(5, 2, dim=4, reciprocal=reciprocal, seed=0)
-    member.relations.assign(np.random.default_rng(0).normal(size=member.relations.shape))
+    member.relations.table.assign(
+        np.random.default_rng(0).normal(size=member.relations.table.shape)
+    )
     slots, answers = tf.range(4), tf.tile(tf.range(5)[None], [4, 1])
-    found = freeze(Committee([member])).members[0].score_all(tf.fill([4, 1], 3), slots)
-    expected = member.score_answers(tf.fill([4, 5], 3), slots, answers)
+    found = member.cached().score_all(tf.fill([4, 1], 3), slots)
+    expected = member.score_candidates(tf.fill([4, 1], 3), slots, answers[:, None])[:, 0]
     np.testing.assert_allclose(found[:, 0], expected, atol=1e-4)
 
 
 def test_terms_are_stored_only_while_they_are_small():
-    few, many = (freeze(Committee([TransH(100, count, dim=4)])).members[0] for count in (3, 30))
-    assert isinstance(few, Frozen) and isinstance(many, TransH)
+    few, many = (TransH(100, count, dim=4).cached() for count in (3, 30))
+    assert isinstance(few, CachedTerms) and isinstance(many, TransH)
 
 
 @pytest.mark.parametrize("size", [0, 1, 7])
@@ -187,8 +196,8 @@ def test_each_weight_is_saved_once_and_the_optimizer_not_at_all(everyone):
         if dtype == tf.float32
     ]
     for member in everyone.predictor.committee.members[:-1]:
-        same_shape = [own for own in floats if own.shape == member.entities.shape]
-        assert sum(np.array_equal(own, member.entities) for own in same_shape) == 1
+        same_shape = [own for own in floats if own.shape == member.encoder.table.shape]
+        assert sum(np.array_equal(own, member.encoder.table) for own in same_shape) == 1
         assert all(own.any() for own in same_shape)  # a new optimizer's slots are zeros
 
 
@@ -236,10 +245,10 @@ def test_a_failed_export_never_shows_a_version(everyone, tmp_path, monkeypatch):
         assert not [entry for entry in tmp_path.iterdir() if entry.name.isdigit()]
         raise OSError("No space left on device")
 
-    monkeypatch.setattr("kge_keras.serving.signatures.Servable.signatures", lambda self: {})
+    monkeypatch.setattr("kge_keras.run.signatures.Servable.signatures", lambda self: {})
     monkeypatch.setattr(tf.saved_model, "save", fill_the_disk)
     with pytest.raises(UserError, match="No space left"):
-        export(everyone.predictor.answerer, everyone.predictor.graph, tmp_path, K)
+        everyone.predictor.export(tmp_path, K)
     assert not list(tmp_path.iterdir())
 
 

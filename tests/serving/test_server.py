@@ -24,8 +24,8 @@ from tensorflow_serving.config.model_server_config_pb2 import ModelServerConfig
 
 from kge_keras.cli import main
 from kge_keras.cli.arguments import parser
+from kge_keras.io.versions import publish
 from kge_keras.serving.connection import BATCH
-from kge_keras.serving.versions import publish
 
 QUESTION = {"head": ["person 1"], "relation": ["nationality"]}
 CONFIGURATION = Path(__file__).parents[2] / "saved_models"

@@ -1,0 +1,97 @@
+"""Learns how much each member counts, for each directed relation, from validation facts."""
+
+import numpy as np
+import tensorflow as tf
+
+from kge_keras.fitting.named import Named
+from kge_keras.fitting.regression import Prior, Regression
+from kge_keras.fitting.shortlist import Shortlists, negative_log_likelihood
+from kge_keras.model import Committee, FactIndex, Ids, product_of_sigmoids
+from kge_keras.recipes import Ensemble
+from kge_keras.scoring import Block, Evaluator, affordable_facts
+
+# Where log σ(s + b) is a straight line for any ordinary score, so that nothing is lost to it.
+STRAIGHT = -40.0
+
+
+def fit_ensemble(
+    committee: Committee, facts: np.ndarray, known: FactIndex, limit: int, settings: Ensemble
+) -> None:
+    """Fit the ensemble weights, and any member's feature weights, to rank `facts` well.
+
+    Args:
+        committee: Its members are trained, and have not seen `facts`.
+        facts: Validation facts. With none, the members count equally.
+        known: The training and validation facts.
+        limit: Only the ids below this take part.
+    """
+    members = committee.members
+    plain = sum(not member.FEATURES for member in members)
+    _weigh_straight(committee, [1 if member.FEATURES else 1 / plain for member in members])
+    if not len(facts):
+        return
+    most = min(settings.max_facts, affordable_facts(known.num_entities, settings.max_scores, 500))
+    sample = np.random.default_rng(0).permutation(facts)[:most]
+
+    def describe(block: Block, ids: Ids) -> list[tf.Tensor]:
+        return [
+            member.features(block.anchors, block.directed, ids)
+            if member.FEATURES
+            else tf.gather(scores, ids, batch_dims=1)
+            for member, scores in zip(members, block.members, strict=True)
+        ]
+
+    shortlists = Shortlists(committee, sample, known, limit, describe, settings)
+    for _ in range(settings.rounds):
+        _fit(committee, settings, shortlists)
+    if len(checked := sample[: settings.check_facts]):
+        ranks = Evaluator(committee, known, num_candidates=limit).ranks(checked)
+        together, *alone = (np.mean(1 / own["filtered"]) for own in ranks.values())
+        if max(alone) > together:  # that member takes over
+            _weigh_straight(committee, np.eye(len(alone))[np.argmax(alone)])
+
+
+def _fit(committee: Committee, settings: Ensemble, shortlists: Shortlists) -> None:
+    directed, values, log_weights = shortlists()
+    members, plain = committee.members, sum(not member.FEATURES for member in committee.members)
+    priors, scales = dict[str, Prior](), []
+    for member, own in zip(members, values, strict=True):
+        if member.FEATURES:
+            weight, shift, centre, spread = 1.0, -6.0, 0.0, 1.0
+        else:  # members score on different scales, so each is measured from its best wrong answers
+            weight, shift, centre = 2 / plain, -1.0, np.median(own[:, 2])
+            spread = max(own[:, 1:].std(axis=1).mean(), 1e-12)
+        scales.append((centre, spread))
+        starts = {"w": (weight, 0), "a": (1, 0), "b": (shift, None)}
+        starts |= {name: (start, None) for name, start in member.FEATURES.items()}
+        for name, (start, least) in starts.items():
+            priors[f"{member.name}/{name}"] = Prior(start, settings.shrinkage, least)
+    centre, spread = np.array(scales, np.float32).T
+
+    def unpack(fitted: Named) -> tuple[tf.Tensor, list[tf.Tensor]]:
+        w, a, b = (fitted.select(f"{m.name}/{name}" for m in members) for name in "wab")
+        own = [m.FEATURES and fitted.select(f"{m.name}/{n}" for n in m.FEATURES) for m in members]
+        return tf.stack([w, a / spread, b - a / spread * centre], -1), own
+
+    def loss(fitted: Named, values: list[tf.Tensor], log_weights: tf.Tensor) -> tf.Tensor:
+        weights, by_feature = unpack(fitted)
+        scores = [
+            tf.reduce_sum(own * w[..., None], 1) if member.FEATURES else own
+            for member, own, w in zip(members, values, by_feature, strict=True)
+        ]
+        log_share = -negative_log_likelihood(product_of_sigmoids(scores, weights), log_weights)
+        return (1 - tf.exp(settings.focus * log_share)) / settings.focus
+
+    data = [values, log_weights]
+    fitted = Regression("directed", priors).fit(loss, directed, committee.num_relations, data)
+    weights, by_feature = unpack(fitted)
+    committee.ensemble_weights.assign(weights)
+    for member, own in zip(members, by_feature, strict=True):
+        if member.FEATURES:
+            member.feature_weights.assign(own)
+
+
+def _weigh_straight(committee: Committee, weights: np.ndarray | list[float]) -> None:
+    """Make the committee rank by a weighted sum of scores."""
+    rows = np.array([[weight, 1, STRAIGHT] for weight in weights], np.float32)
+    committee.ensemble_weights.assign(np.broadcast_to(rows, committee.ensemble_weights.shape))

@@ -1,0 +1,1 @@
+"""Bytes to tables and back: readers, writers, atomic files and named data sets. No TensorFlow."""

@@ -1,1 +1,0 @@
-"""One scan over all candidates, and what is built on it."""

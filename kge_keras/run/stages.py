@@ -1,0 +1,143 @@
+"""The stages of learning, and their order. `train` and `tune` both go through here."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import tensorflow as tf
+
+from kge_keras.fitting.ensemble import fit_ensemble
+from kge_keras.graph import Graph
+from kge_keras.model import Committee, Context, FactIndex, Member, scorer_class
+from kge_keras.recipes import Recipe, Stage
+from kge_keras.scoring import Evaluator, metrics
+from kge_keras.training.loop import Trainer
+from kge_keras.training.monitor import Monitor
+
+LOGGED = ("mrr", "hits@1", "hits@3", "hits@10")
+REPLAY = 3  # older facts replayed for each fresh one, so that they are not forgotten
+
+
+def _plasticity(ids: np.ndarray, fresh_ids: np.ndarray, size: int) -> tf.Tensor:
+    """Each row's share of the learning rate, which grows with its share of fresh facts.
+
+    At the full rate, a short training undoes more than it teaches, and leaves new entities with
+    long, noisy rows that outrank true answers.
+    """
+    fresh, total = (np.bincount(part.ravel(), minlength=size) for part in (fresh_ids, ids))
+    return tf.constant(np.clip((fresh / np.maximum(total, 1)) ** 2, 0.01, 0.1), tf.float32)
+
+
+class Stages:
+    """The training of one recipe on one graph. Only `refresh` is ever given test facts."""
+
+    def __init__(
+        self,
+        graph: Graph,
+        recipe: Recipe,
+        monitor: Monitor,
+        checkpoints: Path | None = None,
+        strategy: tf.distribute.Strategy | None = None,
+    ) -> None:
+        self.recipe, self.monitor, self.checkpoints = recipe, monitor, checkpoints
+        self.strategy = strategy
+        self.graph, self.context = graph, Context(graph.train, graph.concepts, graph.sizes, recipe)
+        self.valid, self.num_trained = graph.learnable_valid, graph.num_trained_entities
+        self.known = FactIndex.of(np.concatenate([graph.train, graph.valid]), *graph.sizes)
+        self.best_epochs: dict[str, int] = {}  # of fine-tuning, 0 if none gained
+
+    def new_members(self) -> Iterator[Member]:
+        """One at a time, so that none takes up memory while those before it are trained."""
+        for name, scorer in self.recipe.scorers.items():
+            yield scorer_class(scorer).create(name, self.context)
+
+    def fit(self, members: Iterable[Member], on_weighed: Callable = lambda _: None) -> Committee:
+        """Train new members alone, weigh them, and then train them together."""
+        trained = []
+        for member in members:
+            if member.is_differentiable:
+                name = member.name
+                self._run(name, Committee([member]), self.recipe.members[name], [name])
+            trained.append(member)
+        self.weigh(committee := Committee(trained))
+        if self.recipe.finetuning.epochs:
+            on_weighed(committee)
+            self.finetune(committee)
+        return committee
+
+    def finetune(self, committee: Committee) -> None:
+        names = ["committee", *(member.name for member in committee.members)]
+        trainee = committee.with_members(committee.members)  # which keeps the optimizer to itself
+        self._run("finetuning", trainee, self.recipe.finetuning, names, warm=True)
+
+    def fold_in(self, committee: Committee) -> Committee:
+        """The committee, once it has also learned the facts that were held out by seed."""
+        self.monitor.say("Folding the held-out facts in.")
+        facts = self.graph.learned
+        context = self.context._replace(facts=facts)
+        is_new = np.arange(len(facts)) >= len(self.graph.train)
+        members = (member.refreshed(context) for member in committee.members)
+        refreshed = [self.refresh(member, facts, is_new, "all_facts") for member in members]
+        return committee.with_members(refreshed)
+
+    def weigh(self, committee: Committee) -> None:
+        if self.recipe.learn_say:
+            self.monitor.say("Weighing the members on the validation facts.")
+            fit_ensemble(committee, self.valid, self.known, self.num_trained, self.recipe.ensemble)
+        if self.monitor.logs and (validate := self._validator(committee, ["committee"])):
+            self.monitor.level("committee", validate()[1])
+
+    def refresh(self, member: Member, facts: np.ndarray, is_fresh: np.ndarray, why: str) -> Member:
+        """Briefly teach a trained member the fresh ones among `facts`."""
+        stage, name = self.recipe.members.get(member.name), f"{member.name}_{why}"
+        if not (stage and stage.epochs and member.is_differentiable and is_fresh.any()):
+            return member
+        fresh, passes, seed = facts[is_fresh], -(-stage.epochs // 5), self.recipe.seed_of(name)
+        older = np.random.default_rng(seed).permutation(facts[~is_fresh])
+        replayed = passes * min(REPLAY * len(fresh), len(older))
+        stream = np.concatenate([np.tile(fresh, (passes, 1)), np.resize(older, (replayed, 3))])
+        stage = replace(stage, epochs=1, decay=True)
+        limit = facts[:, ::2].max() + 1
+        trainer = Trainer(Committee([member]), stream, limit, stage, seed, self.strategy)
+        trainer.committee.optimizer.row_rates = member.row_rates(
+            _plasticity(facts[:, ::2], fresh[:, ::2], member.num_entities),
+            _plasticity(facts[:, 1], fresh[:, 1], member.num_relations),
+        )
+        trainer.run(name, None, self.monitor, self._checkpoint(name))
+        return member
+
+    def _run(
+        self, name: str, committee: Committee, stage: Stage, names: list[str], warm: bool = False
+    ) -> None:
+        seed, validate = self.recipe.seed_of(name), self._validator(committee, names)
+        trainer = Trainer(committee, self.graph.train, self.num_trained, stage, seed, self.strategy)
+        progress = trainer.run(name, validate, self.monitor, self._checkpoint(name), warm)
+        if progress.checked_epoch < stage.epochs:
+            self.monitor.say(
+                f"{name} stopped after {progress.checked_epoch} of {stage.epochs} epochs, since "
+                "validation had ceased to gain. A higher `patience` goes on for longer."
+            )
+        self.best_epochs[name] = progress.best_epoch
+
+    def _validator(self, committee: Committee, names: list[str]) -> Callable | None:
+        """Gives the first name's MRR, and figures for all."""
+        if not len(self.valid):
+            return None
+        facts = np.random.default_rng(0).permutation(self.valid)[: self.recipe.check_facts]
+        evaluator = Evaluator(committee, self.known, names, self.num_trained)
+
+        def validate() -> tuple[float, dict[str, float]]:
+            ranks = evaluator.ranks(facts)
+            each = {name: metrics(ranks[name][self.recipe.stop_on]) for name in names}
+            figures = {
+                f"{'validation' if name == names[0] else f'member_{name}'}/{key}": each[name][key]
+                for name in names
+                for key in LOGGED
+            }
+            return each[names[0]]["mrr"], figures
+
+        return validate
+
+    def _checkpoint(self, name: str) -> Path | None:
+        return self.checkpoints and self.checkpoints / f"{name}.npz"

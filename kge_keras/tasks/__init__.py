@@ -1,0 +1,1 @@
+"""What a user asks. Each task owns its features, its calibration and one graph function."""

@@ -1,0 +1,125 @@
+"""The question that names no entity: which facts does the whole graph lack?"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+import tensorflow as tf
+
+from kge_keras.errors import UserError, require_count
+from kge_keras.graph import HEAD, TAIL, Vocabulary, every_question
+from kge_keras.graph.candidates import Candidates
+from kge_keras.io.formats import Source
+from kge_keras.io.progress import progress_bar
+from kge_keras.io.sources import read_triples
+from kge_keras.model import FactIndex, Member
+from kge_keras.model.members.structure import Structure
+from kge_keras.tasks.knowledge import Knowledge
+from kge_keras.tasks.search import Search
+
+MAX_SIFTED, SIFTED_AT_ONCE = 500_000, 8192  # questions
+
+
+@dataclass(frozen=True)
+class Options:
+    """Which completions to list."""
+
+    k: int = 1000
+    relations: Iterable[str] | None = None  # only facts of these
+    entities: Iterable[str] | None = None  # only facts that name one of these
+    min_probability: float = 0.0
+    rejected: Source | None = None  # a file or DataFrame of triples never to suggest
+    all_pairs: bool = False  # every pair of entities, not only the candidates by concept
+    max_scores: float = np.inf  # beyond this many triples, search only the most promising questions
+
+    def __post_init__(self) -> None:
+        require_count(self.k)
+        if not 0 <= self.min_probability <= 1:
+            raise UserError(
+                f"The least probability must be from 0 to 1, not {self.min_probability}."
+            )
+        if not self.max_scores > 0:
+            raise UserError(f"The most scores must be above 0, not {self.max_scores}.")
+
+
+class Completer:
+    """Lists what the `known` facts lack."""
+
+    def __init__(self, knowledge: Knowledge, known: np.ndarray, verbose: bool = False) -> None:
+        self.knowledge, self.graph = knowledge, knowledge.graph
+        self.known, self.verbose = known, verbose
+        self.candidates = Candidates(self.graph, known)
+
+    def most_probable(self, options: Options) -> pd.DataFrame:
+        """Ids and probabilities. `attrs` has the `share` of the questions searched, and `notes`."""
+        graph, named = self.graph, _ids(self.graph.entities, options.entities)
+        refused = graph.retracted
+        if options.rejected is not None:
+            refused = np.concatenate([refused, graph.ids(read_triples(options.rejected))])
+        refusals = FactIndex.of(refused[(refused >= 0).all(axis=1)], *graph.sizes)
+        strays = (refused < 0).any(axis=1).sum()
+        asked, share = self._questions(options, named)
+
+        def allow(*found: np.ndarray) -> np.ndarray:
+            is_candidate = options.all_pairs or self.candidates.allow(*found)
+            return ~refusals.contains(*found).numpy() & is_candidate
+
+        with progress_bar("completing", len(asked), "questions", self.verbose) as bar:
+            search = Search(self.knowledge, allow, named, options.k, options.min_probability, bar)
+            search.ask(asked)
+        notes = {
+            f"Rejected rows skipped for an unknown label: {strays:,}.": strays,
+            f"Only {len(asked):,} promising questions were searched.": share < 1,
+            "So many triples are about equally probable that not all were compared: the list may "
+            "lack some as good as its last.": not search.is_exact,
+        }
+        best = search.table()
+        told = [note for note, applies in notes.items() if applies]
+        best.attrs = {"share": share, "exact": search.is_exact, "notes": told}
+        return best
+
+    def support(self, triples: np.ndarray) -> list[np.ndarray]:
+        """For each triple, the first chain of known facts that a member gives for it."""
+        chains = zip(*(member.explain(triples) for member in self._explainers), strict=True)
+        return [next(filter(len, own), own[0]) for own in chains]
+
+    def _questions(self, options: Options, entities: np.ndarray | None) -> tuple[np.ndarray, float]:
+        """The rows of (anchor, directed) to search, and their share of all."""
+        (size, num_relations), rng = self.graph.sizes, np.random.default_rng
+        relations = _ids(self.graph.relations, options.relations)
+        relations = np.arange(num_relations) if relations is None else relations
+        directed = np.concatenate([2 * relations + TAIL, 2 * relations + HEAD])
+        asked = self.candidates.questions[np.isin(self.candidates.questions[:, 1], directed)]
+        total = size * len(directed) if options.all_pairs else len(asked)
+        share = min(1.0, options.max_scores / max(1, total * size))
+        sifted = max(MAX_SIFTED, count := max(1, int(share * total)))
+        if options.all_pairs:  # too many to list, perhaps: only those that could be sifted
+            anchors = rng(0).permutation(size)[: sifted // max(1, len(directed)) + 1]
+            anchors = anchors if entities is None else np.union1d(anchors, entities)
+            asked = every_question(anchors, directed)
+        if share == 1:
+            return asked, share
+        # Questions about the named entities come first. Those that promise alike go by chance.
+        is_own = np.isin(asked[:, 0], [] if entities is None else entities)
+        others = rng(0).permutation(asked[~is_own])[:sifted]
+        promise = np.zeros(len(others))
+        for start in range(0, len(others), SIFTED_AT_ONCE):
+            part = tf.unstack(tf.constant(others[start : start + SIFTED_AT_ONCE], tf.int32), axis=1)
+            guesses = [m.promise(part[0], part[1], self.knowledge.known) for m in self._explainers]
+            promise[start : start + SIFTED_AT_ONCE] = np.max(guesses, axis=0)
+        others = others[np.argsort(-promise, kind="stable")]
+        return np.concatenate([asked[is_own], others])[:count], share
+
+    @cached_property
+    def _explainers(self) -> list[Member]:
+        own = [member for member in self.knowledge.committee.members if member.explains]
+        return own or [Structure.of(self.known, *self.graph.sizes, max_hops=1)]
+
+
+def _ids(vocabulary: Vocabulary, labels: Iterable[str] | None) -> np.ndarray | None:
+    if labels is None:
+        return None
+    labels = [labels] if isinstance(labels, str) else labels
+    return np.unique(np.array([vocabulary.id(label) for label in labels], np.int32))

@@ -1,0 +1,119 @@
+"""Finds the most probable missing facts without reranking every triple."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import tensorflow as tf
+from scipy.special import expit, logit
+from tqdm import tqdm
+
+from kge_keras.graph import triples, turned
+from kge_keras.io.cells import TRIPLE
+from kge_keras.scoring import Block, Scan
+from kge_keras.tasks import suggest
+from kge_keras.tasks.knowledge import NATS, Knowledge
+from kge_keras.tasks.suggest import KNOTS, MAX_RAISE, bent, first_logits, propose, reranked_logits
+
+FIRST_WIDTH, GROWTH = 32, 8  # candidates taken from a question, and how that grows if need be
+MAX_CANDIDATES = 2**23  # held at once
+RERANKED_AT_ONCE = 2048
+# Where scores are flat, nearly every triple is in the running. So only so many are reranked, for
+# each question asked and for each row wanted.
+PER_QUESTION, PER_ROW = 2, 50
+
+
+class Search:
+    """The top k unknown triples that some questions propose.
+
+    From the most promising down, the proposals are reranked by their other question, until that
+    could lift no more into the list. A triple that two questions propose gets the higher of its
+    two probabilities. The list `is_exact` unless the allowance for reranking runs out first.
+
+    Args:
+        allow: Tells which of some anchors, directed relations and answers are candidates.
+        named: Keep the triples that name one of these ids; with None, all.
+        least: The lowest probability to list.
+        bar: Counts questions.
+    """
+
+    def __init__(
+        self, knowledge: Knowledge, allow: Callable, named: Any, k: int, least: float, bar: tqdm
+    ) -> None:
+        self.knowledge, self.allow, self.k, self.bar, self.is_exact = knowledge, allow, k, bar, True
+        self._size, self._curve = knowledge.committee.num_entities, knowledge.calibration["curve"]
+        self._ceiling = float(expit(self._curve["ceiling"][0]))
+        # The log-odds that are needed to join the list, and the list so far.
+        self._floor = self._logits(least) if least else -np.inf
+        self._best = pd.DataFrame(np.empty((0, 3), np.int32), columns=TRIPLE).assign(logit=0.0)
+        chosen = None if named is None else tf.constant(np.isin(np.arange(self._size), named))
+
+        def reduce(block: Block, width: tf.Tensor) -> list[tf.Tensor]:
+            allowed = None if chosen is None else tf.gather(chosen, block.anchors)[:, None] | chosen
+            ids, *found = propose(knowledge, block, width[0], allowed, -tf.ones_like(width))
+            logits = first_logits(knowledge.calibration["missing"].rows(block.directed), *found)
+            return [ids, tf.where(ids < 0, -np.inf, logits)]
+
+        self._scan = Scan(knowledge.committee, reduce)
+
+    def ask(self, asked: np.ndarray, done: int = 0) -> None:
+        """Take up rows of (anchor, directed), whose first `done` candidates have been seen to."""
+        width = min(done * GROWTH or FIRST_WIDTH, self._size)
+        step = max(1, MAX_CANDIDATES // width)
+        for part in (asked[at : at + step] for at in range(0, len(asked), step)):
+            ids, logits = self._scan(np.insert(part, 2, width, axis=1), self.bar)
+            if not self._rerank(part, ids[:, done:], logits[:, done:]):
+                self.is_exact = False
+            elif width < self._size:  # a question whose last is still in the running may hold more
+                unfinished = part[logits[:, -1] + MAX_RAISE > self._floor]
+                self.bar.total += len(unfinished)
+                self.ask(unfinished, width)
+
+    def table(self) -> pd.DataFrame:
+        """Columns head, relation and tail, as ids, and probability."""
+        logits = bent(self._curve, self._best["logit"].to_numpy(np.float32)).numpy().astype(float)
+        table = self._best[TRIPLE].assign(probability=self._ceiling * expit(logits))
+        return table.reset_index(drop=True)
+
+    def _rerank(self, asked: np.ndarray, ids: np.ndarray, logits: np.ndarray) -> bool:
+        """Whether the allowance sufficed."""
+        knowledge, order = self.knowledge, np.argsort(-logits, axis=None, kind="stable")
+        allowance = PER_QUESTION * len(asked) + PER_ROW * self.k
+        for start in range(0, len(order), RERANKED_AT_ONCE):
+            rows, columns = np.divmod(order[start : start + RERANKED_AT_ONCE], ids.shape[1])
+            found, first = np.column_stack([asked[rows], ids[rows, columns]]), logits[rows, columns]
+            if not (keep := first + MAX_RAISE > self._floor).any():
+                break
+            if allowance <= 0:
+                return False
+            found, first = found[keep], first[keep]
+            fitted = knowledge.calibration["rerank"].rows(found[:, 1])
+            violations = suggest.schema_features(knowledge, found)
+            keep = self.allow(*found.T) & ~knowledge.known.contains(*found.T).numpy()
+            reach = first + fitted.dot(violations).numpy() + MAX_RAISE
+            keep = np.flatnonzero(keep & (reach > self._floor))
+            allowance -= len(keep)
+            if len(keep):
+                evidence = knowledge.scan_features(turned(found[keep]))
+                own = first[keep], evidence, violations.rows(keep)
+                final = reranked_logits(fitted.rows(keep), *own)
+                # Where a graph lacks little, the fit meets no rivals, and is sure of any guess.
+                # But a question's candidates can only share out the answers that it lacks.
+                most = knowledge.calibration["lacking"]
+                lacking = most["bias"][0] + most["answers"][0] * np.expm1(evidence["answers"])
+                cap = self._logits(lacking * np.exp(NATS * evidence["share"], dtype=float))
+                self._add(triples(*found[keep].T), np.minimum(final, cap))
+        return True
+
+    def _logits(self, probability: Any) -> np.ndarray:
+        curved = logit(np.minimum(1, probability / self._ceiling))
+        return np.interp(curved, bent(self._curve, KNOTS), KNOTS, None, np.inf)
+
+    def _add(self, found: np.ndarray, logits: np.ndarray) -> None:
+        new = pd.DataFrame(found, columns=TRIPLE).assign(logit=logits)[logits >= self._floor]
+        table = pd.concat([self._best, new])
+        table = table.sort_values(["logit", *TRIPLE], ascending=[False, True, True, True])
+        self._best = table.drop_duplicates(TRIPLE).head(self.k)
+        if len(self._best) == self.k:
+            self._floor = self._best["logit"].iloc[-1]
