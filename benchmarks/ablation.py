@@ -7,7 +7,6 @@ import sys
 from dataclasses import replace
 
 import numpy as np
-import tensorflow as tf
 
 from kge_keras import Committee, Structure, load
 from kge_keras.run.stages import Stages
@@ -21,7 +20,7 @@ class Unlinked(Structure):
     def _of_pairs(self, anchors, directed):
         keys, values = super()._of_pairs(anchors, directed)
         kept = [name not in ("linked", "link_rule", "reversed") for name in self.FEATURES]
-        return keys, values * tf.constant(kept, tf.float32)
+        return keys, values * np.float32(kept)
 
 
 run = load(sys.argv[1])
