@@ -24,7 +24,7 @@ def hide(facts: pd.DataFrame, seed: int) -> tuple[pd.DataFrame, pd.DataFrame]:
     ids = np.column_stack([ends[0], pd.factorize(facts["relation"])[0], ends[1]])
     size = held_out_size(len(facts) * 10 // 11)
     pinned = facts["relation"].isin(TYPE_RELATIONS).to_numpy()  # as in the validation facts
-    hidden = hold_out(ids, 1, 1000 + seed, pinned, size)[1]
+    hidden = hold_out(ids, [size], 1000 + seed, pinned)[1]
     is_hidden = among(pd.DataFrame(ids, columns=TRIPLE), pd.DataFrame(hidden, columns=TRIPLE))
     return facts[~is_hidden], facts[is_hidden]
 

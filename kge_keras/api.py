@@ -6,6 +6,7 @@ startup.import_tensorflow()
 
 from kge_keras.errors import UserError
 from kge_keras.graph import Graph, describe, load_graph
+from kge_keras.io.relational.mapping import write_mapping
 from kge_keras.io.tables import write_table
 from kge_keras.model.committee import Committee
 from kge_keras.model.encoders import EntityEncoder

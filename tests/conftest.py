@@ -56,6 +56,16 @@ def run(tmp_path_factory, facts, quick):
 
 
 @pytest.fixture
+def write(tmp_path):
+    def write(content, name="facts.csv"):
+        (path := tmp_path / name).parent.mkdir(exist_ok=True)
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return path
+
+    return write
+
+
+@pytest.fixture
 def dead_proxy(monkeypatch):
     """Sets `https_proxy` to a port of ours that refuses every connection."""
     with socket.socket() as closed:

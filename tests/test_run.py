@@ -11,6 +11,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+import tensorflow as tf
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from tensorboard.plugins.base_plugin import TBContext
 from tensorboard.plugins.projector.projector_plugin import ProjectorPlugin
@@ -330,3 +331,26 @@ except KeyboardInterrupt:
     print("heard")
 """
     assert subprocess.check_output([sys.executable, "-c", script]) == b"heard\n"
+
+
+def test_weights_and_false_rows_reach_the_model(facts, quick, tmp_path):
+    """Everyone is said to speak a second language too, with hardly any confidence."""
+    spoken = facts[facts["relation"] == "speaks"]
+    other = spoken["tail"].map(lambda own: f"language {(int(own[-1]) + 1) % 4}")
+    doubtful = spoken.assign(tail=other, sure=0.01)
+    born = facts.query("head == 'person 0' and relation == 'born_in'")["tail"].item()
+    country = facts.loc[facts["head"] == born, "tail"].item()
+    false = pd.DataFrame([["person 0", "nationality", country, "no"]], columns=[*TRIPLE, "valid"])
+    options = {"out": tmp_path / "run", "export_dir": tmp_path / "model", "verbose": False}
+    data = pd.concat([facts, doubtful, false])
+    run = kge_keras.train(data, settings=quick, columns="weight=sure", split=(85, 10, 5), **options)
+    assert len(run.graph.valid) == round(len(run.graph.facts) / 10) and run.recipe.split[2] == 5
+    sure, unsure = (run.graph.ids(own) for own in (spoken, doubtful))
+    for member in (own for own in run.committee.members if own.has_vectors):
+        asked = tf.constant(sure[None, :, 0]), tf.constant([2 * sure[0, 1]])
+        scores = member.score_candidates(*asked, np.stack([sure[:, 2], unsure[:, 2]], 1)[None])[0]
+        assert np.mean(scores[:, 0] > scores[:, 1]) > 0.7, member.name  # unweighted, a half
+    index = next(own.facts for own in run.committee.members if not own.has_vectors)
+    assert index.holds(sure).numpy().all() and not index.holds(unsure).numpy().any()
+    assert run.score(false)["probability"].item() == 0
+    assert run.completions.merge(false[TRIPLE]).empty and len(run.completions)

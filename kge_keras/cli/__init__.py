@@ -41,6 +41,9 @@ def _check_inputs(args: Namespace) -> None:
     earlier = getattr(args, "start_from", None)
     require_data(getattr(args, "data", None), is_update=bool(earlier))
     if hasattr(args, "recipe"):
-        args.set = dict(args.set) | ({} if args.seed is None else {"seed": args.seed})
+        args.set = dict(args.set)
+        args.set |= {
+            key: own for key in ("seed", "split") if (own := getattr(args, key)) is not None
+        }
         if args.recipe or not earlier:
             args.recipe = load_recipe(args.recipe or "default", args.set)

@@ -1,11 +1,13 @@
 """The commands and their options."""
 
 import argparse
+import re
 import tomllib
 from pathlib import Path
 from typing import Any
 
-DATA = "a file of facts, a folder holding train, valid and test, or a benchmark's name"
+DATA = "a file, a folder or an archive of facts or tables, or a benchmark's name"
+COLUMNS = "a header's name, or a number from 1, for any of head, relation, tail, weight and truth"
 OUT = "write to a .tsv, .jsonl or .xlsx file"
 
 
@@ -25,6 +27,7 @@ def parser() -> argparse.ArgumentParser:
     add = command("inspect", "Show what was understood of some data, without training.")
     add("data", metavar="DATA", help=DATA)
     _reading(add)
+    add("--write-mapping", metavar="FILE", type=_path, help="write what the tables' columns are")
     _json(add)
 
     add = command("train", "Train, measure and export a committee, and list the missing facts.")
@@ -107,10 +110,14 @@ def parser() -> argparse.ArgumentParser:
 
 
 def _reading(add: Any) -> None:
-    add("--table", action="store_true", help="the first column is the head, each other a relation")
+    add("--columns", metavar="ROLE=COLUMN,...", help=COLUMNS)
+    add("--table", action="store_true", help="the data is tables, with a row for each thing")
+    add("--mapping", metavar="FILE", type=_existing, help="what their columns are; implies --table")
+    add("--attributes", metavar="FILE", type=_existing, help="rows of entity, attribute and value")
     add("--concepts", metavar="FILE", type=_existing, help="rows of entity and concept")
     add("--names", metavar="FILE", type=_existing, help="rows of label and display name")
     add("--seed", type=int, metavar="N", help="fixes the split and the training (default: 0)")
+    add("--split", type=_shares, metavar="80,10,10", help="the shares of train, valid and test")
 
 
 def _recipe(add: Any) -> None:
@@ -150,6 +157,13 @@ def _count(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError(f"{text} is not a whole number of at least 1")
     return int(text)
+
+
+def _shares(text: str) -> list[float]:
+    try:
+        return [float(share) for share in re.split(r"[,/:;\s]+", text.replace("%", "").strip())]
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text} is not of the form 80,10,10") from None
 
 
 def _setting(text: str) -> tuple[str, Any]:

@@ -2,6 +2,7 @@
 
 import json
 from argparse import Namespace
+from collections.abc import Sequence
 from dataclasses import fields
 from typing import TYPE_CHECKING
 
@@ -11,6 +12,7 @@ from kge_keras.errors import require_count
 from kge_keras.graph import Graph, describe, load_graph
 from kge_keras.io.cells import TRIPLE
 from kge_keras.io.outputs import require_replaceable
+from kge_keras.io.relational.mapping import write_mapping
 from kge_keras.io.tables import require_format
 from kge_keras.io.versions import MAX_K
 from kge_keras.recipes import load_recipe
@@ -21,7 +23,11 @@ if TYPE_CHECKING:
 
 
 def inspect(args: Namespace) -> None:
-    description = describe(_graph(args, args.seed or 0))
+    args.table = args.table or bool(args.write_mapping)
+    description = describe(graph := _graph(args, args.seed or 0, args.split or ()))
+    if args.write_mapping:
+        write_mapping(graph.mapping, args.write_mapping)
+        printing.tell(f"Wrote {args.write_mapping}. Edit it, and give it as --mapping.")
     print(json.dumps(description, indent=1) if args.json else printing.description(description))
 
 
@@ -29,7 +35,9 @@ def train(args: Namespace) -> None:
     if args.start_from:
         RunFolder(args.start_from).require_finished()
         args.recipe = args.recipe or load_recipe(RunFolder(args.start_from).config, args.set)
-    graph = _graph(args, args.recipe.seed)  # first, so that a bad file does not wait for TensorFlow
+    earlier = Graph.load(args.start_from) if args.start_from else None
+    # First, so that a bad file does not wait for TensorFlow.
+    graph = _graph(args, args.recipe.seed, args.recipe.split, earlier)
     options = {key: getattr(args, key) for key in ("out", "export_dir", "resume", "start_from")}
     run = kge_keras.train(graph, args.recipe, **options)
     if run is None:  # only the chief reports
@@ -44,7 +52,7 @@ def train(args: Namespace) -> None:
 
 
 def tune(args: Namespace) -> None:
-    graph, recipe = _graph(args, args.recipe.seed), args.recipe
+    graph, recipe = _graph(args, args.recipe.seed, args.recipe.split), args.recipe
     options = ("trials", "minutes", "method", "space", "workers")
     try:
         result = kge_keras.tune(graph, args.out, recipe, **{k: getattr(args, k) for k in options})
@@ -97,9 +105,10 @@ def export(args: Namespace) -> None:
     print(_load(args).export(args.to, args.k))
 
 
-def _graph(args: Namespace, seed: int) -> Graph:
-    options = {key: getattr(args, key) for key in ("table", "concepts", "names")}
-    return load_graph(args.data, seed=seed, **options)
+def _graph(args: Namespace, seed: int, split: Sequence, earlier: Graph | None = None) -> Graph:
+    keys = "columns", "table", "mapping", "concepts", "names", "attributes"
+    options = {key: getattr(args, key) for key in keys}
+    return load_graph(args.data, seed=seed, split=split, earlier=earlier, **options)
 
 
 def _load(args: Namespace) -> "Run":

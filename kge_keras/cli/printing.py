@@ -51,11 +51,16 @@ def description(about: dict[str, Any]) -> str:
     splits = ", ".join(f"{count:,} {name}" for name, count in about["splits"].items())
     lines = [
         f"{about['name']}: {about['facts']:,} facts, {about['entities']:,} entities, "
-        f"{about['relations']:,} relations, {about['concepts']:,} given concepts",
+        f"{about['relations']:,} relations, {about['concepts']:,} given concepts, "
+        f"{about['names']:,} display names, {about['attributes']:,} attribute values",
         f"Split {'by seed' if about['split_by_seed'] else 'as given'}: {splits}",
         *about["notes"],
     ]
+    for name, columns in about["mapping"].items():
+        rows = [{"column": column, "is": _column(own)} for column, own in columns.items()]
+        lines += ["", f"The table {name!r}", _aligned(pd.DataFrame(rows))]
     tables = {
+        "Attributes": about["by_attribute"],
         "Relations": about["by_relation"],
         "Their shape, with the share of facts that are exceptions": [
             *map(_schema, about["schema"])
@@ -137,6 +142,12 @@ def _ranking(by_name: dict[str, Any], margins: dict[str, Any] | None = None) -> 
         for name, own in averages
     ]
     return _aligned(pd.DataFrame(rows))
+
+
+def _column(about: str | dict[str, str]) -> str:
+    if isinstance(about, str):
+        return about
+    return ", ".join([about["kind"], *(f"{k} {own!r}" for k, own in about.items() if k != "kind")])
 
 
 def _schema(about: dict[str, Any]) -> dict[str, str]:

@@ -28,6 +28,11 @@ def describe(graph: Graph) -> dict[str, Any]:
         "split_by_seed": graph.split_by_seed,
         "negatives": {"valid": len(graph.valid_negatives), "test": len(graph.test_negatives)},
         "concepts": len(graph.concept_labels),
+        "attributes": len(graph.attributes),
+        "by_attribute": _by_attribute(graph),
+        "names": len(graph.entities.names) + len(graph.relations.names),
+        "weighted": len(graph.weights),
+        "mapping": graph.mapping,
         "by_relation": _by_relation(graph),
         "schema": [_shape(graph, schema, r) for r in np.argsort(-schema.sizes, kind="stable")],
         "leaks": leaks,
@@ -55,6 +60,13 @@ def _by_relation(graph: Graph) -> list[dict[str, Any]]:
         }
         for relation, facts, heads, tails in counts.itertuples()
     ]
+
+
+def _by_attribute(graph: Graph) -> list[dict[str, Any]]:
+    groups = graph.attributes.groupby(["attribute", "kind"])["value"]
+    table = groups.agg(values="size", example="first").reset_index()
+    table["example"] = table["example"].astype(str).str[:40]
+    return table.sort_values("values", ascending=False, kind="stable").to_dict("records")
 
 
 def _shape(graph: Graph, schema: Schema, relation: int) -> dict[str, Any]:

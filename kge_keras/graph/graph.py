@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -11,12 +11,15 @@ import numpy as np
 import pandas as pd
 
 from kge_keras.errors import UserError
+from kge_keras.graph.splits import fact_keys
 from kge_keras.graph.vocabulary import Vocabulary
 from kge_keras.io import migration
 from kge_keras.io.cells import TRIPLE
-from kge_keras.io.storage import load_arrays, reading, save_arrays, save_text
+from kge_keras.io.statements import no_rows
+from kge_keras.io.storage import load_arrays, reading, replacing, save_arrays, save_text
 
-LABELS_FILE, FACTS_FILE = "graph.json", "facts.npz"
+LABELS_FILE, FACTS_FILE, ATTRIBUTES_FILE = "graph.json", "facts.npz", "attributes.parquet"
+WEIGHTS = ("weighted", "weights")
 ARRAYS = ("train", "valid", "test", "valid_negatives", "test_negatives", "concepts", "retracted")
 
 
@@ -31,7 +34,10 @@ class Graph:
     Labels that occur in `train` have the lowest ids. `concepts` holds rows of (entity id, index
     into `concept_labels`). `drawn` names the splits that the user did not give, and that were
     taken from train by seed: the final model learns these too.
-    `retracted` facts were in the graph of an earlier run that this one updates.
+    `retracted` triples are known to be false: the data says so, or an earlier run had them as
+    facts. `weighted` are the facts whose confidence is below 1, and `weights` give it.
+    `attributes` has rows of entity (a label), attribute, value, kind and number.
+    `mapping` says how any tables were read.
     `notes` tell the user what was skipped, dropped or assumed in reading.
     """
 
@@ -48,6 +54,10 @@ class Graph:
     retracted: np.ndarray = field(default_factory=no_facts)
     drawn: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+    weighted: np.ndarray = field(default_factory=no_facts)
+    weights: np.ndarray = field(default_factory=lambda: np.empty(0, np.float32))
+    attributes: pd.DataFrame = field(default_factory=lambda: no_rows("attributes"))
+    mapping: dict[str, dict] = field(default_factory=dict)
 
     def __repr__(self) -> str:
         return (
@@ -88,6 +98,21 @@ class Graph:
         """The validation facts whose entities occur in `train`. Only these are fitted on."""
         return self.valid[self.valid[:, ::2].max(axis=1) < self.num_trained_entities]
 
+    def weights_of(self, facts: np.ndarray) -> np.ndarray | None:
+        """Each fact's confidence, or None where the graph has no weights."""
+        if not len(self.weights):
+            return None
+        keys = pd.Index(fact_keys(self.weighted, *self.sizes))
+        return np.append(self.weights, np.float32(1))[
+            keys.get_indexer(fact_keys(facts, *self.sizes))
+        ]
+
+    def is_doubtful(self, facts: np.ndarray) -> np.ndarray:
+        """Whether each fact has less than half of the mean weight."""
+        weights, count = self.weights_of(facts), len(self.facts)
+        mean = (self.weights.sum(dtype=float) + count - len(self.weights)) / count
+        return np.zeros(len(facts), bool) if weights is None else weights < mean / 2
+
     def ids(self, table: pd.DataFrame) -> np.ndarray:
         """Rows of ids for a table of labels, with −1 for those that are unknown."""
         return np.column_stack([own.ids(table[part]) for part, own in self.vocabularies.items()])
@@ -101,40 +126,55 @@ class Graph:
     def digests(self) -> dict[str, str]:
         """A fingerprint of each part that training depends on."""
         parts = {f"{name} data": getattr(self, name).tobytes() for name in ARRAYS}
+        if len(self.weights):
+            parts["weights"] = self.weighted.tobytes() + self.weights.tobytes()
         parts["labels"] = json.dumps([*self.entities.labels, *self.relations.labels]).encode()
         return {name: hashlib.sha256(content).hexdigest() for name, content in parts.items()}
 
     def save(self, folder: str | Path) -> None:
-        """Write `graph.json` and `facts.npz` into `folder`."""
+        """Write `graph.json`, `facts.npz` and any `attributes.parquet` into `folder`."""
         folder = Path(folder)
         text = {
             "name": self.name,
             "drawn": self.drawn,
             "notes": self.notes,
             "concept_labels": self.concept_labels,
+            "mapping": self.mapping,
+            "prefixes": self.entities.prefixes,
+            "attributes": len(self.attributes),
             "entity": {"labels": self.entities.labels.tolist(), "names": self.entities.names},
             "relation": {"labels": self.relations.labels.tolist(), "names": self.relations.names},
         }
         save_text(folder / LABELS_FILE, json.dumps(text))
-        save_arrays(folder / FACTS_FILE, **{name: getattr(self, name) for name in ARRAYS})
+        save_arrays(folder / FACTS_FILE, **{name: getattr(self, name) for name in ARRAYS + WEIGHTS})
+        if len(self.attributes):
+            with replacing(folder / ATTRIBUTES_FILE) as draft:
+                self.attributes.to_parquet(draft, index=False)
 
     @classmethod
     def load(cls, folder: str | Path) -> "Graph":
         """Read what `save` wrote."""
         stored = load_arrays(path := Path(folder) / FACTS_FILE)
         with reading(path):
-            arrays = {name: stored[name] for name in ARRAYS}
+            arrays: dict = {name: stored[name] for name in ARRAYS}
+            arrays |= {name: stored[name] for name in WEIGHTS if name in stored}
         with reading(path.with_name(LABELS_FILE)) as path:
             text = migration.graph_text(json.loads(path.read_bytes()))
             graph = cls(
                 name=text["name"],
-                entities=Vocabulary(**text["entity"], kind="entity"),
-                relations=Vocabulary(**text["relation"], kind="relation"),
+                entities=Vocabulary(**text["entity"], kind="entity", prefixes=text["prefixes"]),
+                relations=Vocabulary(
+                    **text["relation"], kind="relation", prefixes=text["prefixes"]
+                ),
                 concept_labels=tuple(text["concept_labels"]),
                 drawn=tuple(text["drawn"]),
                 notes=tuple(text["notes"]),
+                mapping=text["mapping"],
                 **arrays,
             )
+        if text["attributes"]:
+            with reading(path.with_name(ATTRIBUTES_FILE)) as own:
+                graph = replace(graph, attributes=pd.read_parquet(own))
         sizes = len(graph.entities), len(graph.relations), len(graph.entities)
         if (graph.facts >= sizes).any():
             raise UserError(f"{path} and {FACTS_FILE} beside it come from different graphs.")

@@ -32,14 +32,17 @@ def distinct(facts: np.ndarray, num_entities: int, num_relations: int) -> np.nda
     return np.stack(columns, axis=1, dtype=np.int32)
 
 
-def held_out_size(num_facts: int) -> int:
-    return min(int(num_facts * HELD_OUT_SHARE), MAX_HELD_OUT)
+def held_out_size(num_facts: int, share: float | None = None) -> int:
+    """A `share` that the user gives has no cap."""
+    if share is None:
+        return min(int(num_facts * HELD_OUT_SHARE), MAX_HELD_OUT)
+    return round(num_facts * share)
 
 
 def hold_out(
-    facts: np.ndarray, parts: int, seed: int, pinned: np.ndarray, size: int | None = None
+    facts: np.ndarray, sizes: list[int], seed: int, pinned: np.ndarray
 ) -> list[np.ndarray]:
-    """Split `facts` into those that stay and `parts` equal held-out sets, each in its old order.
+    """Split `facts` into those that stay and held-out sets of up to `sizes`, each in its old order.
 
     The facts marked in `pinned` stay, and so does one fact of every entity and relation.
     """
@@ -54,8 +57,11 @@ def hold_out(
         stays[first_turn] = True
     # The last free turns are the closest to a uniform sample: few of them had to stay.
     free = np.flatnonzero(~stays[:count])[::-1]
-    size = min(held_out_size(count) if size is None else size, len(free) // parts)
+    sizes = [min(size, size * len(free) // max(1, sum(sizes))) for size in sizes]
+    parts = np.repeat(np.arange(len(sizes)) + 1, sizes)
+    # The sets take turns, each as often as its size asks.
+    places = np.concatenate([(np.arange(size) + 0.5) / max(1, size) for size in sizes])
     part_by_turn = np.zeros(count, np.int8)
-    part_by_turn[free[: size * parts]] = np.arange(size * parts) % parts + 1
+    part_by_turn[free[: len(parts)]] = parts[np.argsort(places, kind="stable")]
     part_of_fact = part_by_turn[turn]
-    return [facts[part_of_fact == part] for part in range(parts + 1)]
+    return [facts[part_of_fact == part] for part in range(len(sizes) + 1)]

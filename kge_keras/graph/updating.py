@@ -46,8 +46,8 @@ def carried(facts: np.ndarray, old: Graph, new: Graph) -> np.ndarray:
 
 
 def following(new: Graph, old: Graph) -> Graph:
-    """The new graph, with what the old one was given and it was not: display names, concepts and
-    false triples. Facts that are gone become `retracted`."""
+    """The new graph, with what the old one was given and it was not: display names, concepts,
+    attributes and false triples. Facts that are gone become `retracted`."""
     sizes, kept = new.sizes, num_shared(new, old)
     if kept < MIN_KEPT * len(old.facts):
         raise UserError(
@@ -64,13 +64,15 @@ def following(new: Graph, old: Graph) -> Graph:
         for name in ("valid_negatives", "test_negatives")
         if not len(getattr(new, name))
     }
+    retracted = np.concatenate([still_false(old.facts, old.retracted), new.retracted])
     added, gone = len(new.facts) - kept, len(old.facts) - kept
     note = f"Since the earlier run, {added:,} facts were added and {gone:,} retracted."
     return replace(
         _with_concepts_of(old, new),
         entities=_with_names_of(old.entities, new.entities),
         relations=_with_names_of(old.relations, new.relations),
-        retracted=still_false(old.facts, old.retracted),
+        retracted=distinct(retracted, *sizes),
+        attributes=_with_attributes_of(old, new),
         notes=(*new.notes, note),
         **negatives,
     )
@@ -91,8 +93,8 @@ def succeeding(new: Graph, old: Graph, seed: int) -> Graph:
         facts, valid = distinct(new.facts, *sizes), no_facts()
         is_old = is_among(facts, np.concatenate([trained, validated]), *sizes)
         size = held_out_size((~is_old).sum())
-        pinned = is_old | states_type(facts, new)
-        train, test = hold_out(facts, 1, seed, pinned, size * (size >= MIN_MEASURED))
+        pinned = is_old | states_type(facts, new) | new.is_doubtful(facts)
+        train, test = hold_out(facts, [size * (size >= MIN_MEASURED)], seed, pinned)
         notes = [note for note in new.notes if "held out" not in note and "fewer than" not in note]
     else:
         held = np.concatenate([new.valid, new.test])
@@ -115,7 +117,16 @@ def num_shared(new: Graph, old: Graph) -> int:
 def _with_names_of(old: Vocabulary, new: Vocabulary) -> Vocabulary:
     labels = set(new.labels)
     kept = {label: name for label, name in old.names.items() if label in labels}
-    return Vocabulary(new.labels, kept | new.names, new.kind)
+    return Vocabulary(new.labels, kept | new.names, new.kind, old.prefixes | new.prefixes)
+
+
+def _with_attributes_of(old: Graph, new: Graph) -> pd.DataFrame:
+    """An entity keeps an attribute's values, unless it is given others now."""
+    before, now, keys = old.attributes, new.attributes, ["entity", "attribute"]
+    remains = before["entity"].isin([*new.entities.labels, *new.relations.labels])
+    is_replaced = pd.MultiIndex.from_frame(before[keys]).isin(pd.MultiIndex.from_frame(now[keys]))
+    both = pd.concat([now, before[remains & ~is_replaced]])
+    return both.sort_values([*keys, "value"], ignore_index=True)
 
 
 def _with_concepts_of(old: Graph, new: Graph) -> Graph:
@@ -140,15 +151,15 @@ def _trained_entities_first(graph: Graph) -> Graph:
     order = np.lexsort((labels, ~np.isin(np.arange(len(labels)), graph.train[:, ::2])))
     ids = np.argsort(order).astype(np.int32)
 
-    def renumbered(facts: np.ndarray) -> np.ndarray:
-        moved = np.stack([ids[facts[:, 0]], facts[:, 1], ids[facts[:, 2]]], axis=1)
-        return distinct(moved, len(labels), len(graph.relations))
+    def moved(facts: np.ndarray) -> np.ndarray:
+        return np.stack([ids[facts[:, 0]], facts[:, 1], ids[facts[:, 2]]], axis=1)
 
     names = ("train", "valid", "test", "valid_negatives", "test_negatives", "retracted")
-    triples: dict = {name: renumbered(getattr(graph, name)) for name in names}
+    triples: dict = {name: distinct(moved(getattr(graph, name)), *graph.sizes) for name in names}
     return replace(
         graph,
-        entities=Vocabulary(labels[order], graph.entities.names, graph.entities.kind),
+        entities=Vocabulary(labels[order], graph.entities.names, "entity", graph.entities.prefixes),
+        weighted=moved(graph.weighted),
         concepts=np.column_stack([ids[graph.concepts[:, 0]], graph.concepts[:, 1]]),
         **triples,
     )

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from kge_keras.errors import UserError, near_matches
+from kge_keras.io.rdf import BASE, PREFIXES
 
 SUGGESTIONS = 5
 AMBIGUOUS, UNKNOWN = -1, -2
@@ -20,14 +21,19 @@ class Vocabulary:
         labels: distinct labels, in id order.
         names: display names by label, for any of the labels.
         kind: what to call a label in error messages.
+        prefixes: namespaces by prefix, besides the usual ones, so that `ex:a` finds its IRI.
     """
 
     def __init__(
-        self, labels: Iterable[str], names: Mapping[str, str] | None = None, kind: str = "label"
+        self,
+        labels: Iterable[str],
+        names: Mapping[str, str] | None = None,
+        kind: str = "label",
+        prefixes: Mapping[str, str] | None = None,
     ) -> None:
         self.labels = np.array(list(labels), dtype=object)
         self.names = dict(names or {})
-        self.kind = kind
+        self.kind, self.prefixes = kind, dict(prefixes or {})
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -59,10 +65,28 @@ class Vocabulary:
         """The display name of each id where there is one, otherwise its label."""
         return self._shown[np.asarray(ids, dtype=np.intp)]
 
+    def with_names(self, names: Mapping[str, str]) -> "Vocabulary":
+        return Vocabulary(self.labels, names, self.kind, self.prefixes)
+
+    @cached_property
+    def abbreviations(self) -> dict[str, int]:
+        """The id of each prefixed name."""
+        spaces = [(f"{prefix}:", space) for prefix, space in (*PREFIXES, *self.prefixes.items())]
+        spaces.insert(0, ("", BASE))
+        starts = tuple(space for _, space in spaces)
+        iris = [(at, label) for at, label in enumerate(self.labels) if label.startswith(starts)]
+        return {
+            short + iri[len(space) :]: at
+            for short, space in spaces
+            for at, iri in iris
+            if iri.startswith(space)
+        }
+
     def _find(self, label: str, default: int) -> int:
         if label not in self._id_by_text:
             label = unicodedata.normalize("NFC", str(label).strip())  # As the readers do.
-        return self._id_by_text.get(label, default)
+        found = self._id_by_text.get(label)
+        return self.abbreviations.get(label, default) if found is None else found
 
     @cached_property
     def _shown(self) -> np.ndarray:

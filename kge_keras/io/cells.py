@@ -1,8 +1,11 @@
 """A grid of text: the form that every format is read into."""
 
 import datetime
+import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,8 +15,8 @@ from kge_keras.errors import UserError
 from kge_keras.io.files import check_limits
 
 TRIPLE = ["head", "relation", "tail"]  # the columns of a table of facts
-# Stands for a list or the like, which is an error only in a column that is used.
-NOT_A_LABEL = "\0"
+# Starts a cell that held a list or an object, and then each of a list's items.
+ITEM = "\0"
 CELLS_PER_BLOCK = 300_000
 
 
@@ -21,21 +24,30 @@ CELLS_PER_BLOCK = 300_000
 class Cells:
     """Trimmed text, "" where empty. `rows` is indexed by line, and its columns by position.
 
-    `header` is set by the formats that keep column names apart from the rows.
+    `header` is set by the formats that keep column names apart from the rows. `short_rows` gives
+    the number of cells on each line that ends early, where a line can.
     """
 
     source: str
     rows: pd.DataFrame
     header: list[str] | None = None
     unit: str = "line"
+    short_rows: pd.Series | None = None
+    decimal: str = "."  # the likelier decimal mark
+
+    @property
+    def title(self) -> str:
+        """The source without its folder, for use within a sentence."""
+        return re.sub("^The ", "the ", Path(self.source).name)
 
     def error(self, line: int, problem: str) -> UserError:
         return UserError(f"{self.source}, {self.unit} {line}: {problem}")
 
 
-def grid(source: str, numbered_rows: Iterable[tuple[int, Sequence[str]]]) -> pd.DataFrame:
-    """Rows of any length as `Cells.rows`. Only one block is held as Python strings at a time."""
+def grid(source: str, numbered_rows: Iterable[tuple[int, Sequence[str]]], **about: Any) -> Cells:
+    """Rows of any length as `Cells`. Only one block is held as Python strings at a time."""
     blocks: list[pd.DataFrame] = []
+    lengths: list[np.ndarray] = []
     lines: list[int] = []
     widths: list[int] = []
     texts: list[str] = []
@@ -52,6 +64,7 @@ def grid(source: str, numbered_rows: Iterable[tuple[int, Sequence[str]]]) -> pd.
             for at in range(width)
         }
         blocks.append(pd.DataFrame(columns, index=range(len(lines))).set_axis(np.array(lines)))
+        lengths.append(np.array(widths, np.int16))
         del lines[:], widths[:], texts[:]
 
     try:
@@ -65,7 +78,27 @@ def grid(source: str, numbered_rows: Iterable[tuple[int, Sequence[str]]]) -> pd.
         flush()
     except UnicodeEncodeError as error:
         raise UserError(f"{source}: {error.object!r} is not valid Unicode.") from error
-    return _tidy(pd.concat(blocks))
+    rows = pd.concat(blocks)
+    counts = pd.Series(np.concatenate(lengths), rows.index)
+    return Cells(source, _tidy(rows), short_rows=counts[counts < rows.shape[1]], **about)
+
+
+def cells_of_records(source: str, records: Iterable[tuple[int, Any]], unit: str) -> Cells:
+    """Numbered records, each a dictionary or a sequence of values."""
+    positions: dict[Any, int] = {}
+
+    def row(number: int, record: Any) -> tuple[int, list[str]]:
+        if isinstance(record, dict):
+            for key in record:
+                positions.setdefault(key, len(positions))
+            record = [record.get(key) for key in positions]
+        if not isinstance(record, list | tuple | np.ndarray):
+            raise UserError(f"{source}, {unit} {number}: expected an object or an array.")
+        return number, [str(v).lower() if isinstance(v, bool) else cell_text(v) for v in record]
+
+    cells = grid(source, (row(number, record) for number, record in records), unit=unit)
+    header = [str(key).strip() for key in positions]
+    return replace(cells, header=header, short_rows=None) if header else cells
 
 
 def cells_of_frame(source: str, frame: pd.DataFrame) -> Cells:
@@ -77,7 +110,8 @@ def cells_of_frame(source: str, frame: pd.DataFrame) -> Cells:
     check_limits(source, rows=len(frame), columns=frame.shape[1], cells=frame.size)
     columns = {}
     for at, (_, column) in enumerate(frame.items()):
-        if not isinstance(column.dtype, pd.StringDtype):
+        is_whole = isinstance(column.dtype, np.dtype) and column.dtype.kind in "iu"
+        if not is_whole and not isinstance(column.dtype, pd.StringDtype):
             column = column.astype(object).map(cell_text)
         columns[at] = column.astype(str).array
     rows = _tidy(pd.DataFrame(columns, index=range(1, len(frame) + 1)))
@@ -91,7 +125,8 @@ def cell_text(value: object) -> str:
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")
     if not pd.api.types.is_scalar(value):
-        return NOT_A_LABEL
+        items = value if isinstance(value, list | tuple | set | np.ndarray) else ()
+        return ITEM + ITEM.join(map(cell_text, items))
     if pd.isna(value):
         return ""
     # Excel stores every number as a float, and so does pandas in a column with gaps.

@@ -19,8 +19,11 @@ SEPARATOR_HINT = re.compile(rb'"?sep=([\t,;|])"?[\t,;|]*(?=[\r\n])')
 QUOTED_CELL = re.compile(rb'"(?<![^\t\r\n]")(?:[^"]|"")*+"(?![^\t\r\n])')
 
 
-def read_delimited(path: Path, width: int, notes: list[str]) -> Cells:
-    """Read separated text whose rows should have at least `width` cells."""
+def read_delimited(path: Path, width: int, notes: list[str], mend: bool = False) -> Cells:
+    """Read separated text whose rows most likely have at least `width` cells.
+
+    `mend` rejoins what an export cut at the comma of `Pavlova, Ltd.` by leaving it unquoted.
+    """
     text = read_utf8(path, notes)
     if hint := SEPARATOR_HINT.match(text):  # Excel's way to name the separator.
         separator, text = hint[1].decode(), text[hint.end() :]
@@ -46,7 +49,25 @@ def read_delimited(path: Path, width: int, notes: list[str]) -> Cells:
                 f'too long ({error}). Put a label with quotes in quotes, and write each " as "".'
             ) from error
 
-    return Cells(str(path), grid(str(path), numbered_rows()))
+    rows = _mended(numbered_rows(), text, path, notes) if mend and separator == "," else None
+    return grid(str(path), rows or numbered_rows(), decimal="," if separator == ";" else ".")
+
+
+def _mended(
+    rows: Iterator[tuple[int, list[str]]], text: bytes, path: Path, notes: list[str]
+) -> Iterator[tuple[int, list[str]]]:
+    """A row is mended if it is too long by just its commas that have a space after them."""
+    lines, usual, count = text.splitlines(), 0, 0
+    for number, row in rows:
+        if b", " not in (line := lines[number - 1]):
+            usual = max(usual, len(row))
+        elif len(row) > usual > 1:
+            joined = next(_parser([line.decode().replace(", ", "\0")], ",", True, False))
+            if len(joined) == usual:
+                row, count = [cell.replace("\0", ", ") for cell in joined], count + 1
+        yield number, row
+    if count:
+        notes.append(f"Rows of {path.name} with an unquoted ', ' inside a cell, mended: {count:,}.")
 
 
 def _parser(lines: Iterable[str], separator: str, quoted: bool, strict: bool) -> Any:
@@ -70,7 +91,8 @@ def _find_separator(path: Path, text: bytes, width: int) -> str:
     def fit(separator: str) -> tuple[int, int]:
         rows = (next(_parser([line], separator, separator != "\t", False)) for line in sample)
         widths = Counter(map(len, rows))
-        agreeing = max((count for cells, count in widths.items() if cells >= width), default=0)
+        least = 2 if separator.isspace() else width
+        agreeing = max((count for cells, count in widths.items() if cells >= least), default=0)
         return agreeing, len(sample) - widths[1]
 
     fits = {separator: fit(separator) for separator in SEPARATORS}
@@ -78,7 +100,7 @@ def _find_separator(path: Path, text: bytes, width: int) -> str:
     best, second = sorted(fits, key=fits.__getitem__, reverse=True)[:2]
     if fits[best][1] * 2 < len(sample) and fit(" ")[0] > fits[best][1]:
         return " "
-    if best != "\t" and fits[best][0] and fits[best] == fits[second]:
+    if best != "\t" and fits[best][1] and fits[best] == fits[second]:
         raise UserError(
             f"{path} could be separated by {best!r} or by {second!r}. Add a header, or a first "
             f"line such as sep={second}"

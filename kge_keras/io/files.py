@@ -1,14 +1,31 @@
 """A file's format, bytes and text, within the limits on size."""
 
+import bz2
 import gzip
+import lzma
+import re
 import zlib
+from collections.abc import Callable
 from pathlib import Path
 
 from bs4.dammit import UnicodeDammit
 
 from kge_keras.errors import UserError
 
-LIMITS = {"bytes": 2_000_000_000, "rows": 50_000_000, "columns": 1_000, "cells": 200_000_000}
+LIMITS = {
+    "bytes": 2_000_000_000,
+    "rows": 50_000_000,
+    "columns": 1_000,
+    "cells": 200_000_000,
+    "files": 10_000,
+}
+COMPRESSED = (".gz", ".bz2", ".xz")
+UNPACKERS: dict[bytes, Callable] = {
+    rb"\x1f\x8b": gzip.open,
+    rb"BZh\d1AY&SY": bz2.open,
+    rb"\xfd7zXZ\0": lzma.open,
+}
+BROKEN = OSError, EOFError, zlib.error, lzma.LZMAError
 
 
 def check_limits(source: object, **amounts: int) -> None:
@@ -19,24 +36,25 @@ def check_limits(source: object, **amounts: int) -> None:
 
 def stem_and_format(path: Path) -> tuple[str, str]:
     """("Facts", "csv") for `Facts.CSV.gz`."""
-    if path.suffix.lower() == ".gz":
+    if path.suffix.lower() in COMPRESSED:
         path = path.with_suffix("")
     return path.stem, path.suffix.lower().lstrip(".")
 
 
-def read_bytes(path: Path) -> bytes:
-    """The content of a file, unpacked if it is gzipped."""
+def read_bytes(path: Path, most: int = -1) -> bytes:
+    """The content of a file, or its start, unpacked if it is compressed."""
     try:
         check_limits(path, bytes=path.stat().st_size)
         with path.open("rb") as file:
-            if not file.peek(2).startswith(b"\x1f\x8b"):
-                return file.read()
-            unpacked, blocks = gzip.GzipFile(fileobj=file), []
+            opener = next((u for sign, u in UNPACKERS.items() if re.match(sign, file.peek())), None)
+            unpacked, blocks = opener(file) if opener else file, []
+            if most >= 0 or not opener:
+                return unpacked.read(most)
             while block := unpacked.read(1 << 24):
                 blocks.append(block)
                 check_limits(f"{path}, unpacked,", bytes=unpacked.tell())
             return b"".join(blocks)
-    except (OSError, EOFError, zlib.error) as error:
+    except BROKEN as error:
         cause = getattr(error, "strerror", None) or error
         raise UserError(f"Cannot read {path}: {cause}.") from error
 

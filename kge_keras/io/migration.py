@@ -13,7 +13,8 @@ EVIDENCE = ["share", "rank", "answered", "answers", "gap"]
 
 def graph_text(text: dict[str, Any]) -> dict[str, Any]:
     """`graph.json` had "split_by_seed", and a run folded in both splits or neither."""
-    return {"drawn": ["valid", "test"] * text.get("split_by_seed", 0)} | text
+    lacking = {"mapping": {}, "prefixes": {}, "attributes": 0}
+    return lacking | {"drawn": ["valid", "test"] * text.get("split_by_seed", 0)} | text
 
 
 def variables(layer: Any, stored: Arrays) -> list[tuple[Any, Arrays]]:

@@ -1,25 +1,26 @@
-"""Finds the files that a user's data stands for, and reads each as a table of labels."""
+"""Finds what a user's data stands for, and gives each part of it to its reader."""
 
-import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import pandas as pd
 
-from kge_keras.errors import UserError
-from kge_keras.io.columns import TRIPLE, Roles, select, unpivot
+from kge_keras.io import folders
+from kge_keras.io.archives import unpacked
+from kge_keras.io.cells import TRIPLE
 from kge_keras.io.downloads import fetch, require_data
+from kge_keras.io.edges import EdgeReader
 from kge_keras.io.files import stem_and_format
-from kge_keras.io.formats import READERS, Source, read_cells
+from kge_keras.io.formats import Source, read_cells
+from kge_keras.io.networks import is_networkx, read_graphml, read_networkx, read_node_link
+from kge_keras.io.nodes import with_nodes
+from kge_keras.io.openke import read_openke
+from kge_keras.io.rdf import read_rdf
+from kge_keras.io.sniffing import NETWORKS, RDF, format_of
+from kge_keras.io.statements import Statements, joined
 
 SAMPLE = Path(__file__).parent / "sample" / "geonames.tsv"
-ENDINGS = {"", "txt", "tsv", "csv", "tab", *READERS}
-# A split's file may carry a prefix, as in wordnet-mlj12-train.txt.
-STEMS = {
-    "train": r"(.*[-_.])?train(ing)?",
-    "valid": r"(.*[-_.])?(valid(ation)?|val|dev)",
-    "test": r"(.*[-_.])?test(ing)?",
-}
-SIDE_FILES = ("concepts", "names", "valid_negatives", "test_negatives")
 
 
 def read_triples(source: Source) -> pd.DataFrame:
@@ -27,51 +28,62 @@ def read_triples(source: Source) -> pd.DataFrame:
 
     Duplicates are kept. What was skipped or assumed is in the result's `attrs["notes"]`.
     """
-    notes: list[str] = []
-    triples = read_table(source, TRIPLE, notes).reset_index(drop=True)
-    triples.attrs["notes"] = tuple(notes)
+    reader = EdgeReader([], every_row=True)
+    triples = read_facts(source, reader).facts[TRIPLE].reset_index(drop=True)
+    triples.attrs["notes"] = tuple(reader.notes)
     return triples
 
 
-def read_table(source: Source, roles: Roles, notes: list[str], wide: bool = False) -> pd.DataFrame:
-    cells = read_cells(source, 2 if wide else len(roles), notes)
-    return unpivot(cells, notes) if wide else select(cells, roles, notes)
+def read_facts(source: Source, reader: EdgeReader) -> Statements:
+    """One file of facts in any format, or the like in memory."""
+    if is_networkx(source):
+        return read_networkx(source, reader)
+    if isinstance(source, str | Path):
+        syntax = format_of(path := Path(source).expanduser())
+        if syntax == "archive":
+            with unpacked(path) as folder:
+                return read_facts(folders.only_file(folder), reader)
+        if syntax in RDF:
+            return read_rdf(path, syntax, reader.notes)
+        if syntax in NETWORKS:
+            return (read_graphml if syntax == "graphml" else read_node_link)(path, reader)
+    return reader.read(read_cells(source, len(TRIPLE), reader.notes))
 
 
-def locate(data: Source | None) -> tuple[str, dict[str, Source]]:
-    """The graph's name, and the source of each of its parts."""
-    if isinstance(data, pd.DataFrame):
-        return "dataframe", {"train": data}
+@contextmanager
+def located(data: Source | None, notes: list[str]) -> Iterator[tuple[str, Source]]:
+    """The graph's name, and its file, folder or data in memory. An archive becomes a folder."""
     require_data(data := SAMPLE if data is None else data)
-    path = Path(data).expanduser()
-    if path.is_dir():
-        return path.resolve().name, _files_in(path)
-    if path.exists():
-        return stem_and_format(path)[0], {"train": path}
-    return str(data).lower(), _files_in(fetch(str(data).lower()))
+    if not isinstance(data, str | Path):
+        yield "dataframe" if isinstance(data, pd.DataFrame) else "graph", data
+    elif (path := Path(data).expanduser()).is_dir():
+        yield path.resolve().name, path
+    elif not path.exists():
+        yield str(data).lower(), fetch(str(data).lower(), notes)
+    elif format_of(path) == "archive":
+        with unpacked(path) as folder:
+            yield stem_and_format(path)[0], folder
+    else:
+        yield stem_and_format(path)[0], path
 
 
-def _files_in(folder: Path) -> dict[str, Source]:
-    stems = {
-        path: stem.lower()
-        for path in sorted(folder.glob("[!.~]*"))  # Not hidden files, nor Excel's lock files.
-        for stem, ending in [stem_and_format(path)]
-        if path.is_file() and ending in ENDINGS
-    }
-    files: dict[str, Source] = {}
-    for part in (*STEMS, *SIDE_FILES):
-        found = [path for path, stem in stems.items() if stem == part] or [
-            path for path, stem in stems.items() if re.fullmatch(STEMS.get(part, part), stem)
-        ]
-        if len(found) > 1:
-            listed = " and ".join(path.name for path in found)
-            raise UserError(f"{folder} holds more than one {part} file: {listed}. Keep one.")
-        if found:
-            files[part] = found[0]
-    if "train" not in files:
-        held = ", ".join(path.name for path in list(stems)[:10]) or "no data files"
-        raise UserError(
-            f"{folder} has no train file, such as train.tsv. It holds {held}. "
-            "To read one file, give its path."
-        )
-    return files
+def read_splits(source: Source, reader: EdgeReader) -> dict[str, Statements]:
+    """What each split states, starting with train, where the data lists facts."""
+    if not isinstance(source, Path):
+        return {"train": read_facts(source, reader)}
+    if source.is_dir():
+        files, parts = [*folders.data_files(source)], folders.named_parts(source)
+        edges, nodes = folders.edges_and_nodes([own for own in files if own not in parts.values()])
+        splits = {split: [parts[split]] for split in folders.SPLITS if split in parts}
+        if "train" not in splits:
+            if found := read_openke(source, reader.notes):
+                return found
+            splits = {
+                "train": edges or [folders.only_file(source, (*parts.values(), *nodes))]
+            } | splits
+    else:
+        splits, nodes = {"train": [source]}, folders.nodes_beside(source)
+    found = {s: joined(read_facts(path, reader) for path in paths) for s, paths in splits.items()}
+    tables = [read_cells(path, 2, reader.notes, mend=True) for path in nodes]
+    found["train"] = with_nodes(found["train"], tables, reader.notes, [*found.values()])
+    return found

@@ -2,13 +2,13 @@
 
 from pathlib import Path
 from typing import IO
-from urllib.parse import quote
 
 import pandas as pd
 
 from kge_keras.errors import UserError
 from kge_keras.io.cells import TRIPLE
 from kge_keras.io.outputs import SHEET, require_replaceable, seal
+from kge_keras.io.rdf import n_triples
 from kge_keras.io.storage import replacing
 
 EXCEL_ROWS, EXCEL_COLUMNS, EXCEL_CHARACTERS = 1_048_575, 16_384, 32_767
@@ -56,20 +56,10 @@ def _write_excel(table: pd.DataFrame, path: Path) -> None:
 
 
 def _write_nt(table: pd.DataFrame, path: Path) -> None:
-    import pyoxigraph as rdf
-
-    def node(label: str) -> rdf.NamedNode:
-        try:
-            return rdf.NamedNode(label)
-        except ValueError:
-            return rdf.NamedNode(f"urn:kge:{quote(label, safe='')}")
-
     if "relation" not in table or "verdict" in table:
         raise UserError("N-Triples state facts, so only completions can be written as .nt.")
-    rows = table[TRIPLE].itertuples(index=False)
-    statements = (rdf.Triple(*map(node, row)) for row in rows)
-    text = rdf.serialize(statements, None, rdf.RdfFormat.N_TRIPLES)
-    path.write_bytes((text or b"") + seal(text or b""))
+    text = n_triples(table[TRIPLE].itertuples(index=False))
+    path.write_bytes(text + seal(text))
 
 
 WRITERS = {".tsv": write_tsv, ".jsonl": _write_jsonl, ".nt": _write_nt, ".xlsx": _write_excel}

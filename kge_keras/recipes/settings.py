@@ -1,6 +1,7 @@
 """Every setting of a run, with its default and its allowed values."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import Annotated, Any, Literal
 
@@ -122,6 +123,9 @@ class Recipe(Checked):
     rules: Rules = Rules()
     ensemble: Ensemble = Ensemble()
     seed: Annotated[int, Meta(ge=0, lt=2**31)] = 0
+    # The shares of train, valid and test, for data that is not split. By default 10% are held out
+    # for each of the two, up to 20,000 facts.
+    split: tuple[Amount, ...] = ()
     structure: bool = False  # add the member that reads the training facts directly
     max_hops: Annotated[int, Meta(ge=1, le=3)] = 3  # in the body of its rules
     learn_say: bool = False  # fit each member's weight, for each relation and direction
@@ -134,6 +138,8 @@ class Recipe(Checked):
     def __post_init__(self) -> None:
         super().__post_init__()
         object.__setattr__(self, "fixed", tuple(sorted(set(self.fixed))))
+        object.__setattr__(self, "split", tuple(self.split))
+        require_shares(self.split)
         if not self.members:
             raise UserError("A recipe needs at least one member, such as [members.complex].")
         for name in self.members:
@@ -154,6 +160,15 @@ class Recipe(Checked):
         from numpy.random import default_rng  # not above, so that a mistake is told at once
 
         return int(default_rng([self.seed, *name.encode()]).integers(2**30))
+
+
+def require_shares(split: Sequence[float]) -> None:
+    is_whole = any(abs(sum(split) / whole - 1) < 0.011 for whole in (1, 100))
+    if len(split) and not (len(split) == 3 and is_whole and split[0] > 0 and min(split) >= 0):
+        raise UserError(
+            "split takes the shares of train, valid and test, which add up to 100 or to 1, such as "
+            f"80,10,10. It cannot be {','.join(f'{share:g}' for share in split)}."
+        )
 
 
 RESERVED = ("committee", "structure", "finetuning")

@@ -113,7 +113,8 @@ class RunFolder:
 
     def _check_same(self, state: dict[str, Any], recipe: Recipe) -> None:
         before = self.state()
-        changed = [f"the {k}" for k, own in state["data"].items() if before["data"][k] != own]
+        old, new = before["data"], state["data"]
+        changed = [f"the {part}" for part in old | new if old.get(part) != new.get(part)]
         if before["from"] != state["from"]:
             changed.append(f"--from: {before['from']} -> {state['from']}")
         if changed := changed or differences(load_recipe(self.config), recipe):

@@ -1,11 +1,12 @@
 """What is measured of a model, before it has seen the facts that it is measured on."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from kge_keras.graph import Graph, questions
+from kge_keras.graph import Graph, is_among, questions
 from kge_keras.graph.corruption import Corrupter
 from kge_keras.io.cells import TRIPLE
 from kge_keras.io.progress import progress_bar
@@ -81,6 +82,8 @@ class Measures:
         if not len(graph.test):
             return {}
         known = np.concatenate([graph.train, graph.valid])
+        is_hidden = is_among(graph.retracted, graph.test_negatives, *graph.sizes)
+        graph = replace(graph, retracted=graph.retracted[~is_hidden])
         knowledge = Knowledge.of(graph, self.committee, calibration, known, self._trained)
         completer, rng = Completer(knowledge, known, self.verbose), np.random.default_rng(0)
         covered = completer.candidates.cover(graph.test)

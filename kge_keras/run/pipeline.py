@@ -49,8 +49,7 @@ def train(
     """Train, measure and export a committee. On a worker that is not the chief, returns None.
 
     Args:
-        data: A file, a folder of splits, a benchmark's name, a DataFrame or a `Graph`. With none,
-            the sample graph.
+        data: Whatever `load_graph` takes, or a `Graph`. With none, the sample graph.
         recipe: "default", "paper", a TOML file or a `Recipe`. An update keeps the earlier run's.
         settings: Changes to the recipe, such as {"members.complex.dim": 64}.
         out: The run folder, which must be new; by default runs/NAME-N.
@@ -61,14 +60,16 @@ def train(
         seed: Fixes the split and the training, in place of the recipe's seed.
         strategy: By default, every host in TF_CONFIG or else every local GPU.
         verbose: Show notes and progress on standard error.
-        **reading: `table`, `concepts` and `names`, as for `load_graph`.
+        **reading: The options of `load_graph`, such as `table`, `columns` and `split`.
     """
     strategy = strategy or default_strategy()  # before any other use of TensorFlow
     require_data(data, is_update=bool(start_from))
     parent = load(start_from) if start_from else None
-    settings = {**(settings or {}), **({} if seed is None else {"seed": seed})}
+    given = {"seed": seed, "split": reading.pop("split", None)}
+    settings = {**(settings or {}), **{key: own for key, own in given.items() if own is not None}}
     recipe = load_recipe(recipe or (parent.recipe if parent else "default"), settings)
-    graph = data if isinstance(data, Graph) else load_graph(data, seed=recipe.seed, **reading)
+    reading |= {"seed": recipe.seed, "split": recipe.split, "earlier": parent and parent.graph}
+    graph = data if isinstance(data, Graph) else load_graph(data, **reading)
     graph, earlier = plan_update(graph, parent, recipe) if parent else (graph, None)
     recipe, notes = (recipe, []) if earlier else fit_to(graph, recipe)
     if parent:

@@ -24,7 +24,7 @@ class Labels(tf.Module):
 
     def __init__(self, vocabulary: Vocabulary) -> None:
         super().__init__()
-        spellings = [*vocabulary.labels, *vocabulary.names.values()]
+        spellings = [*vocabulary.labels, *vocabulary.names.values(), *vocabulary.abbreviations]
         # A graph cannot join an accent to its letter, so the table holds both forms.
         spellings += [unicodedata.normalize("NFD", text) for text in spellings]
         texts = np.array(list(dict.fromkeys(spellings)), object)

@@ -42,7 +42,8 @@ class Stages:
     ) -> None:
         self.recipe, self.monitor, self.checkpoints = recipe, monitor, checkpoints
         self.strategy = strategy
-        self.graph, self.context = graph, Context(graph.train, graph.concepts, graph.sizes, recipe)
+        self.graph = graph
+        self.context = self._context(graph.train)
         self.valid, self.num_trained = graph.learnable_valid, graph.num_trained_entities
         self.known = FactIndex.of(np.concatenate([graph.train, graph.valid]), *graph.sizes)
         self.best_epochs: dict[str, int] = {}  # of fine-tuning, 0 if none gained
@@ -75,7 +76,7 @@ class Stages:
         """The committee, once it has also learned the facts that were held out by seed."""
         self.monitor.say("Folding the held-out facts in.")
         facts = self.graph.learned
-        context = self.context._replace(facts=facts)
+        context = self._context(facts)
         is_new = np.arange(len(facts)) >= len(self.graph.train)
         members = (member.refreshed(context) for member in committee.members)
         refreshed = [self.refresh(member, facts, is_new, "all_facts") for member in members]
@@ -99,7 +100,7 @@ class Stages:
         stream = np.concatenate([np.tile(fresh, (passes, 1)), np.resize(older, (replayed, 3))])
         stage = replace(stage, epochs=1, decay=True)
         limit = facts[:, ::2].max() + 1
-        trainer = Trainer(Committee([member]), stream, limit, stage, seed, self.strategy)
+        trainer = self._trainer(Committee([member]), stream, limit, stage, seed)
         trainer.committee.optimizer.row_rates = member.row_rates(
             _plasticity(facts[:, ::2], fresh[:, ::2], member.num_entities),
             _plasticity(facts[:, 1], fresh[:, 1], member.num_relations),
@@ -107,11 +108,22 @@ class Stages:
         trainer.run(name, None, self.monitor, self._checkpoint(name))
         return member
 
+    def _context(self, facts: np.ndarray) -> Context:
+        """A member that reads facts takes each as certain, so it gets none that is doubtful."""
+        sure = facts[~self.graph.is_doubtful(facts)] if len(self.graph.weights) else facts
+        return Context(sure, self.graph.concepts, self.graph.sizes, self.recipe)
+
+    def _trainer(
+        self, committee: Committee, facts: np.ndarray, limit: int, stage: Stage, seed: int
+    ) -> Trainer:
+        weights = self.graph.weights_of(facts)
+        return Trainer(committee, facts, limit, stage, seed, self.strategy, weights)
+
     def _run(
         self, name: str, committee: Committee, stage: Stage, names: list[str], warm: bool = False
     ) -> None:
         seed, validate = self.recipe.seed_of(name), self._validator(committee, names)
-        trainer = Trainer(committee, self.graph.train, self.num_trained, stage, seed, self.strategy)
+        trainer = self._trainer(committee, self.graph.train, self.num_trained, stage, seed)
         progress = trainer.run(name, validate, self.monitor, self._checkpoint(name), warm)
         if progress.checked_epoch < stage.epochs:
             self.monitor.say(

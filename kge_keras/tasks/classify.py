@@ -108,11 +108,12 @@ def fit(
     logits = fitted.rows(relations).dot(features).numpy()
     is_real, is_plausible = np.isin(kinds, ["true", "given"]), kinds == "plausible"
     cuts = _cuts(logits[is_plausible], relations[is_plausible], MAX_FALSE_YES + really_true)
-    # Where the user has said what is false, accuracy on that decides. It is smoothed, so that
-    # the cut does not chase single triples.
+    # Where the user has given about as many false triples as true ones, accuracy on those decides.
+    # It is smoothed, so that the cut does not chase single triples.
     tried = np.linspace(-1, 1, 41)
     accuracy = expit(3 * signs * (logits - tried[:, None])) @ (weights * is_real)
-    cuts[given[:, 1]] = tried[accuracy.argmax()]
+    if 2 * len(given) >= len(true):
+        cuts[given[:, 1]] = tried[accuracy.argmax()]
     threshold = Named(("probability",), expit(cuts).astype(np.float32)[:, None])
     return {"verdict": fitted, "threshold": threshold}
 

@@ -47,11 +47,12 @@ class Trainer:
         stage: Stage,
         seed: int = 0,
         strategy: tf.distribute.Strategy | None = None,
+        weights: np.ndarray | None = None,
     ) -> None:
         self.stage, self.strategy = stage, strategy or tf.distribute.get_strategy()
         self.original, self.committee = committee, mirrored(committee, self.strategy)
         replicas = self.strategy.num_replicas_in_sync
-        self.sampler = Sampler(facts, num_entities, stage, seed, replicas)
+        self.sampler = Sampler(facts, num_entities, stage, seed, replicas, weights)
         rate, steps = stage.learning_rate, max(1, stage.epochs * self.sampler.steps)
         if stage.decay:
             rate = keras.optimizers.schedules.PolynomialDecay(rate, steps, rate / 100)

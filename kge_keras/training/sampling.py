@@ -22,15 +22,23 @@ class Sampler:
     """
 
     def __init__(
-        self, facts: Any, num_entities: int, sampling: Sampling, seed: int = 0, replicas: int = 1
+        self,
+        facts: Any,
+        num_entities: int,
+        sampling: Sampling,
+        seed: int = 0,
+        replicas: int = 1,
+        weights: Any = None,
     ) -> None:
         facts = np.asarray(facts)
-        _check(facts, num_entities)
+        _check(facts, num_entities, weights)
         self.sampling, self.num_entities, self.seed = sampling, num_entities, seed
         self.num_facts, self.replicas = len(facts), replicas
         share = max(1, sampling.batch_size // replicas)
-        facts = np.random.default_rng(seed).permutation(facts).astype(np.int32)
-        facts = facts[np.argsort(facts[:, 1], kind="stable")]
+        order = np.random.default_rng(seed).permutation(len(facts))
+        order = order[np.argsort(facts[order, 1], kind="stable")]
+        facts = facts[order].astype(np.int32)
+        self._weights = None if weights is None else tf.constant(np.asarray(weights, "f")[order])
         self.size = 1 if sampling.pool == "fact" else min(sampling.group_size, share)
         places, real = group(facts[:, 1], self.size)
         self.num_groups = len(places)
@@ -96,6 +104,8 @@ class Sampler:
             "negatives": negatives,
             "corrections": tf.gather(self._corrections, negatives),
         }
+        if self._weights is not None:
+            batches["weights"] *= tf.gather(self._weights, places)
         if self.sampling.rival_relations:
             wanted, limit = self.sampling.rival_relations, self.num_relations
             rivals = _draw([steps, wanted], limit, relation_seed, wanted >= limit)
@@ -115,7 +125,7 @@ class Sampler:
 
 
 def corrupted_batches(
-    facts: Any, num_entities: int, *, seed: int = 0, **sampling: Any
+    facts: Any, num_entities: int, *, seed: int = 0, weights: Any = None, **sampling: Any
 ) -> tf.data.Dataset:
     """A data set for `Committee.fit`: one epoch, shuffled and corrupted afresh on every pass.
 
@@ -123,9 +133,10 @@ def corrupted_batches(
         facts: Rows of (head, relation, tail) ids.
         num_entities: Corruptions are drawn from the ids below this.
         seed: Fixes every pass.
+        weights: A confidence from 0 to 1 for each fact, which scales its loss.
         **sampling: The fields of `Sampling`.
     """
-    sampler = Sampler(facts, num_entities, Sampling(**sampling), seed)
+    sampler = Sampler(facts, num_entities, Sampling(**sampling), seed, weights=weights)
     number = tf.data.Dataset.random(seed, rerandomize_each_iteration=True).take(1)
     batches = sampler.multi_batches(number).map(lambda count, several: several)
     batches = batches.unbatch().take(sampler.steps)
@@ -139,7 +150,7 @@ def _draw(shape: list[int], limit: int, seed: tf.Tensor, each_once: bool = False
     return tf.random.stateless_uniform(shape, seed, 0, limit, tf.int32)
 
 
-def _check(facts: np.ndarray, num_entities: int) -> None:
+def _check(facts: np.ndarray, num_entities: int, weights: Any) -> None:
     if facts.ndim != 2 or facts.shape[1] != 3 or not len(facts) or facts.dtype.kind not in "iu":
         raise ValueError(
             "facts must be one or more rows of three integer ids. "
@@ -147,3 +158,5 @@ def _check(facts: np.ndarray, num_entities: int) -> None:
         )
     if facts.min() < 0 or facts[:, ::2].max() >= num_entities:
         raise ValueError(f"Ids start at 0, and entity ids must be below {num_entities}.")
+    if weights is not None and np.shape(weights) != (len(facts),):
+        raise ValueError(f"weights must have one for each fact. Received: {np.shape(weights)}")

@@ -61,7 +61,9 @@ def tune(
         workers: Processes that run trials at once.
     """
     out, recipe = Path(out).expanduser(), load_recipe(recipe)
-    graph = data if isinstance(data, Graph) else load_graph(data, seed=recipe.seed)
+    graph = (
+        data if isinstance(data, Graph) else load_graph(data, seed=recipe.seed, split=recipe.split)
+    )
     model = CommitteeHyperModel(graph, recipe, space)
     require_memory(graph, fit_to(graph, recipe)[0], workers)
     if minutes is not None and not minutes > 0:

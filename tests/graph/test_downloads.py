@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import json
 import tarfile
 import threading
 import zipfile
@@ -70,6 +71,33 @@ def test_a_failed_download_leaves_nothing(site, tmp_path):
     assert not list((tmp_path / "cache").iterdir())
     (site / "test.txt").write_bytes(SPLITS["test.txt"])
     assert load_graph("loose").facts.tolist() == IDS
+
+
+def test_names_and_concepts_come_too_even_after_a_failure(site, tmp_path):
+    about = {
+        "entities.json": {"a": {"label": 'The "A"', "wiki": ""}, "b": {"label": ""}},
+        "relations.json": {"r": {"label": "rules"}},
+        "types.json": {"T1": {"label": "letter"}},
+        "entity2types.json": {"a": ["T1"], "c": ["T1", "T2"]},
+    }
+    address = next(iter(downloads.sources()["loose"])).rpartition("/")[0]
+    with downloads.SOURCES.open("a") as listed:
+        listed.writelines(f"\nloose\t{address}/{name}" for name in about)
+    graph = load_graph("loose")
+    assert graph.facts.tolist() == IDS and "could not be fetched" in graph.notes[0]
+    for name, content in about.items():
+        (site / name).write_text(json.dumps(content))
+    graph = load_graph("loose")
+    assert (graph.entities.names, graph.relations.names) == ({"a": 'The "A"'}, {"r": "rules"})
+    assert graph.concept_labels == ("T2", "letter")
+    assert graph.concepts.tolist() == [[0, 1], [2, 0], [2, 1]]
+
+
+def test_wordnets_definitions_give_names(site, tmp_path):
+    (folder := tmp_path / "cache" / "zipped").mkdir(parents=True)
+    (folder / "train.txt").write_text("01\t_hypernym\t02\n")
+    (folder / "wordnet-definitions.txt").write_text("01\t__bar_stool_NN_2\ta high seat\n")
+    assert load_graph("zipped").entities.names == {"01": "bar_stool.nn.2"}
 
 
 def test_an_existing_path_wins(site, tmp_path, monkeypatch):

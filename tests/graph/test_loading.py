@@ -63,6 +63,18 @@ def test_split_sizes_and_seeds(monkeypatch):
     assert len(load_graph(frame(DENSE)).test) == 7
 
 
+@pytest.mark.parametrize(
+    ("split", "sizes"), [((70, 20, 10), (140, 40, 20)), ((0.95, 0.05, 0), (190, 10, 0))]
+)
+def test_the_user_sets_the_shares_and_no_cap_cuts_them(split, sizes, monkeypatch):
+    monkeypatch.setattr("kge_keras.graph.splits.MAX_HELD_OUT", 7)
+    graph = load_graph(frame(DENSE), split=split)
+    assert (len(graph.train), len(graph.valid), len(graph.test)) == sizes
+    for wrong in [(80, 20), (80, 10, 20), (0, 50, 50), (110, -5, -5)]:
+        with pytest.raises(UserError, match="shares of train, valid and test"):
+            load_graph(frame(DENSE), split=wrong)
+
+
 def test_a_star_has_nothing_to_hold_out():
     graph = load_graph(frame([("hub", "has", f"leaf{n}") for n in range(50)]))
     assert (len(graph.train), graph.valid.shape, graph.test.shape) == (50, (0, 3), (0, 3))
@@ -116,8 +128,8 @@ def test_a_missing_split_comes_from_train(tmp_path):
 def test_data_that_cannot_be_found(tmp_path):
     with pytest.raises(UserError, match=r"not a file, a folder or a benchmark \(codex-s, "):
         load_graph(tmp_path / "absent")
-    with pytest.raises(UserError, match=r"no train file.*holds facts\.txt"):
-        load_graph(folder_of(tmp_path, facts="a r b"))
+    with pytest.raises(UserError, match=r"no train file.*holds facts\.txt, more\.txt.*--table"):
+        load_graph(folder_of(tmp_path, facts="a r b", more="b r c"))
     with pytest.raises(UserError, match=r"Cannot read .*absent\.tsv"):
         load_graph(tmp_path / "facts.txt", names=tmp_path / "absent.tsv")
     with pytest.raises(UserError, match=r"more than one train file: a_train\.txt and b_train"):

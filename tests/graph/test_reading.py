@@ -10,6 +10,7 @@ from pathlib import Path
 import openpyxl
 import pandas as pd
 import pytest
+from graph_files import labelled
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -26,23 +27,8 @@ TSV = "".join("\t".join(fact) + "\n" for fact in FACTS)
 CSV = TSV.replace("\t", ",")
 
 
-@pytest.fixture
-def write(tmp_path):
-    def write(content, name="facts.csv"):
-        path = tmp_path / name
-        path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return path
-
-    return write
-
-
 def rows(source):
     return read_triples(source).to_numpy().tolist()
-
-
-def labelled(graph):
-    entities, relations = graph.entities.labels, graph.relations.labels
-    return sorted([entities[h], relations[r], entities[t]] for h, r, t in graph.facts)
 
 
 @pytest.mark.parametrize("name", [name for name in EXPECTED if "facts" in EXPECTED[name]])
@@ -55,7 +41,7 @@ def test_saved_files(name):
     ("name", "note"),
     [
         ("padded_and_repeated.tsv", "Duplicate facts dropped: 1."),
-        ("dots_in_iris.nt", "skipped for having a literal: 1."),
+        ("dots_in_iris.nt", "that have a literal: 1."),
         ("title_above_header.csv", "skipped as a title: 1."),
         ("columns_reordered.csv", "not used: 'note'."),
         ("quotes_in_labels.tsv", "kept as part of the labels"),
@@ -175,10 +161,11 @@ def test_dataframes():
     assert rows(frame) == [["1", "is", "3"], ["2", "is", "4.5"]]
     wide = pd.DataFrame({"born": [1990, None, None], "in": ["Oslo", "Ipoh", None]})
     graph = load_graph(wide.set_index(pd.Index(["Ann", "Bo", "Cy"])), table=True)
-    assert labelled(graph) == [["Ann", "born", "1990"], ["Ann", "in", "Oslo"], ["Bo", "in", "Ipoh"]]
+    assert labelled(graph) == [["Ann", "in", "Oslo"], ["Bo", "in", "Ipoh"]]
+    assert graph.attributes.to_numpy().tolist() == [["Ann", "born", "1990", "number", 1990]]
     assert "a head and nothing else: 1." in graph.notes[0]
-    with pytest.raises(UserError, match="DataFrame, row 2: the tail is missing"):
-        load_graph(frame.assign(c=["x", None]))
+    with pytest.raises(UserError, match="DataFrame, row 2: the head is missing"):
+        load_graph(frame.assign(a=["x", None]))
 
 
 def test_wide_table_with_a_title_and_an_index(write):
@@ -200,7 +187,11 @@ def test_wide_table_with_a_title_and_an_index(write):
         ("a.csv", 'a,r,b\nc,r,"d\ne,r,f\n', "line 2: a quotation mark is unclosed"),
         ("a.csv", "a,is,b\nhead,relation,tail\n", "line 2: this looks like a header"),
         ("a.csv", "a,b;c,d;e\n", "separated by ',' or by ';'"),
-        ("a.csv", "head,relation,tail,tail\na,r,b,c\n", "names head, relation, tail once each"),
+        (
+            "a.csv",
+            "head,relation,tail,tail\na,r,b,c\n",
+            "may be the head or the tail.*tail=3, or.*tail=4",
+        ),
         ("a.csv", b"PK\x03\x04\0\0", "not text"),
         ("a.csv.gz", gzip.compress(TSV.encode(), mtime=0)[:-9], "Cannot read .*ended before"),
         ("a.xlsx", TSV, "not a readable workbook"),
@@ -218,7 +209,7 @@ def test_bad_input_names_its_cause(name, content, message, write):
         load_graph(write(content, name))
 
 
-@pytest.mark.parametrize("unit", files.LIMITS)
+@pytest.mark.parametrize("unit", ["bytes", "rows", "columns", "cells"])
 @pytest.mark.parametrize("name", WRITERS)
 def test_limits(unit, name, tmp_path, monkeypatch):
     WRITERS[name](pd.DataFrame(FACTS, columns=COLUMNS), tmp_path / name)

@@ -20,6 +20,7 @@ from tensorflow_serving.apis.model_pb2 import ModelSpec
 from tensorflow_serving.apis.prediction_log_pb2 import PredictionLog
 
 from kge_keras import Committee, UserError, load_graph
+from kge_keras.graph import Vocabulary
 from kge_keras.io import versions
 from kge_keras.model.member import SCORERS
 from kge_keras.model.members.distance import CachedTerms, TransH
@@ -27,6 +28,7 @@ from kge_keras.model.members.structure import Structure
 from kge_keras.run.lineage import default_folder, served_k
 from kge_keras.run.protocol import INPUTS, predict_request
 from kge_keras.run.run import Run
+from kge_keras.run.signatures import Labels
 from kge_keras.serving.session import Loaded
 from kge_keras.tasks.calibration import calibrate
 
@@ -107,7 +109,7 @@ def test_every_member_votes_as_score_does(everyone):
 
 
 @pytest.mark.parametrize("reciprocal", [False, True])
-@pytest.mark.parametrize("scorer", map(SCORERS.get, FORMULAS))
+@pytest.mark.parametrize("scorer", [*map(SCORERS.get, FORMULAS)])
 def test_a_cached_member_gives_each_triple_its_own_score(scorer, reciprocal):
     member = scorer(5, 2, dim=4, reciprocal=reciprocal, seed=0)
     member.relations.table.assign(
@@ -130,6 +132,13 @@ def test_every_output_has_a_row_for_each_question_and_is_valid_json(everyone, si
     for key, output in everyone.ask(signature, **questions(signature, size)).items():
         assert output.shape[:1] == (size,), key
         json.dumps(output.tolist(), allow_nan=False)
+
+
+def test_prefixed_names_are_served():
+    iris = ["http://www.w3.org/2000/01/rdf-schema#subClassOf", "http://e.org/Cat"]
+    table = Labels(Vocabulary(iris, prefixes={"ex": "http://e.org/"})).ids
+    asked = tf.constant(["ex:Cat", "rdfs:subClassOf", "ex:Dog"])
+    assert table.lookup(asked).numpy().tolist() == [1, 0, -1]
 
 
 def test_a_question_with_no_candidate_left_has_no_answers(everyone):

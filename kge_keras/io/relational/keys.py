@@ -1,0 +1,54 @@
+"""What a table's rows are, and which column is their key."""
+
+import re
+
+from kge_keras.io import values
+from kge_keras.io.columns import naming
+from kge_keras.io.relational import kinds
+from kge_keras.io.relational.table import Table
+
+Words = tuple[str, ...]
+IRREGULAR = {"people": "person", "movies": "movie", "series": "series", "species": "species"}
+
+
+def singular(word: str) -> str:
+    regular = re.sub(r"(?<=ss|ch|sh)es$|(?<=x)es$|(?<![su])s$", "", re.sub("ies$", "y", word))
+    return IRREGULAR.get(word, regular)
+
+
+def table_words(table: Table) -> Words:
+    """("order", "line") for `tbl_OrderLines_2024`."""
+    words = [w for w in naming.words(table.name) if w not in ("tbl", "dim", "dbo", "public")]
+    return tuple(singular(word) for word in words if not word.isdigit()) or ("row",)
+
+
+def stem_of(table: Table, name: str) -> Words | None:
+    """What a column holds ids of, by its name. None if that is not the name of an id."""
+    stem = kinds.id_stem(name, table.values(name))
+    return None if stem is None else tuple(map(singular, stem))
+
+
+def thing_of(table: Table, key: str) -> Words:
+    """What a row is, by the key's name or else the table's."""
+    stem = stem_of(table, key)
+    words = tuple(w for w in (naming.words(key) if stem is None else stem) if w not in naming.NAME)
+    return words if words and not words[0].isdigit() else table_words(table)
+
+
+def find_key(table: Table, tables: list[Table]) -> str | None:
+    """None for a table whose rows only tell of other things, such as a link table."""
+    own, first = table_words(table), next(iter(table.columns))
+    stems = {name: stem for name in table.columns if (stem := stem_of(table, name)) is not None}
+    if len(tables) > 1 or not table.is_unique(first):
+        for name, stem in stems.items():
+            if stem in ((), own) and table.is_unique(name):
+                return name
+    if stems.get(first) in {table_words(other) for other in tables} - {own}:
+        return None
+    if table.is_unique(first):
+        return first
+    if first in stems and len(stems) > 1:
+        return None
+    # A first column that repeats is the head of several rows, unless it only dates or counts them.
+    is_worded = (n in stems or not values.is_measure(table.values(n)) for n in table.columns)
+    return next((name for name, fits in zip(table.columns, is_worded, strict=True) if fits), first)
