@@ -21,6 +21,7 @@ COMMAND = [sys.executable, "-m", "kge_keras.cli"]
 HEAD, RELATION, SCORED = "entity_60", "relation_0", 100
 QUESTION = f"--head {HEAD} --relation {RELATION}"
 MAX_SCORES = 5e8  # for `complete`
+SCORERS = "TransE TransH TransR TransD RotatE DistMult ComplEx HolE RESCAL"
 FITTED, RANKED = 500_000, 200  # facts
 
 
@@ -103,11 +104,11 @@ def twins(is_tiny):
     return run.graph
 
 
-def scorer(name, graph):
+def scorer(name, kind, graph):
     """`fit` and `evaluate`, at 32 dimensions and with the default batches."""
     sizes, facts = (len(graph.entities), len(graph.relations)), graph.train
     facts, test = facts[:: max(1, len(facts) // FITTED)], graph.test[:RANKED]
-    committee = kge_keras.Committee([kge_keras.model.members.SCORERS[name](*sizes, 32)])
+    committee = kge_keras.Committee([kind(*sizes, 32)])
     committee.compile(kge_keras.RowAdagrad(), "softmax")
     batches = kge_keras.corrupted_batches(facts, sizes[0])
     first, later = (timed(lambda: committee.fit(batches, verbose=0)) for _ in range(2))
@@ -134,8 +135,8 @@ def main():
             some.writelines(next(facts) for _ in range(SCORED))
         commands(" ".join(f"--set {setting}" for setting in options.set), is_tiny)
         graph = twins(is_tiny)
-        for name in kge_keras.model.members.SCORERS:
-            scorer(name, graph)
+        for name in SCORERS.split():
+            scorer(name, getattr(kge_keras, name), graph)
 
 
 if __name__ == "__main__":

@@ -151,7 +151,7 @@ def _weights(cells: Cells, column: pd.Series) -> pd.Series:
 
 def _truths(cells: Cells, column: pd.Series, name: str) -> pd.Series:
     """A row with no mark is true. Under a name such as `negated`, yes means false."""
-    marks = column[column != ""].str.lower().map(values.TRUTH)
+    marks = values.truths(column[column != ""])
     if len(bad := column[marks.index[marks.isna()]]):
         raise cells.error(bad.index[0], f"{bad.iloc[0][:80]!r} is neither true nor false.")
     is_reversed = bool(naming.FALSITY & {*naming.words(name)})

@@ -49,9 +49,8 @@ def read_attributes(source: Source, ends: pd.Series, notes: list[str]) -> Statem
         names = cells.header or cells.rows.iloc[0].tolist()
         second = cells.rows.iloc[:, min(1, cells.rows.shape[1] - 1)]
         is_headed = cells.header or names[0] not in set(ends)
-        if cells.rows.shape[1] != 3 or (
-            is_headed and not second.duplicated().any() and second.size > 1
-        ):
+        is_wide = cells.rows.shape[1] != 3 and "attribute" not in map(str.casefold, names)
+        if is_wide or (is_headed and second.is_unique and second.size > 1):
             return read_nodes(whole, ends, notes)
     rows = _select(cells, ATTRIBUTE, notes)
     is_naming = rows["attribute"].isin(

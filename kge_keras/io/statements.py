@@ -1,12 +1,14 @@
 """What some data states, in labels: the form that every reader ends in."""
 
+import re
+import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 import pandas as pd
 
 from kge_keras.io.cells import TRIPLE
-from kge_keras.io.values import Typed, as_numbers, doubt_note, type_of
+from kge_keras.io.values import Typed, as_numbers, type_of
 
 COLUMNS = {
     "facts": TRIPLE,
@@ -66,16 +68,27 @@ def attribute_rows(entities: pd.Series, name: str, values: pd.Series, typed: Typ
     return pd.DataFrame(dict(zip(COLUMNS["attributes"], columns, strict=True)))
 
 
-def with_types(rows: pd.DataFrame, notes: list[str], decimal: str = ".") -> Statements:
+def note_doubts(name: str, rows: pd.DataFrame, typed: Typed, notes: list[str]) -> None:
+    if len(odd := rows["value"][rows["kind"] != typed.kind]):
+        notes.append(f"Values of {name} kept as text, such as {odd.iloc[0][:40]!r}: {len(odd):,}.")
+    if typed.doubt and typed.kind == "number":
+        number = rows["number"][rows["value"] == typed.doubt].iloc[0]
+        notes.append(f"In {name}, {typed.doubt} was read as {number:g}.")
+    elif typed.doubt:
+        notes.append(
+            f"{name} was kept as text, since {typed.doubt} may put the day or the month first. "
+            "Write dates as 2024-02-01, or give their format in a mapping."
+        )
+
+
+def with_types(given: pd.DataFrame, notes: list[str], decimal: str = ".") -> Statements:
     """Rows of entity, attribute and value, with each attribute's type and any names among them."""
     parts, named = [], {}
-    for name, own in rows[rows["value"] != ""].groupby("attribute", sort=False):
+    for name, own in given[given["value"] != ""].groupby("attribute", sort=False):
         typed = Typed("text") if naming_rank(name) is not None else type_of(own["value"], decimal)
-        if typed.doubt:
-            notes.append(doubt_note(repr(name), typed))
-        parts.append(
-            Statements(attributes=attribute_rows(own["entity"], name, own["value"], typed))
-        )
+        rows = attribute_rows(own["entity"], name, own["value"], typed)
+        parts.append(Statements(attributes=rows))
+        note_doubts(repr(name), rows, typed, notes)
         rank = naming_rank(name)
         # A title that many share is a job's or a courtesy.
         if rank is not None and (
@@ -89,5 +102,5 @@ def with_types(rows: pd.DataFrame, notes: list[str], decimal: str = ".") -> Stat
 
 def naming_rank(attribute: str) -> int | None:
     last = attribute.replace("#", "/").replace(":", "/").rpartition("/")[2]
-    last = last.casefold().replace("_", "").replace(" ", "")
+    last = re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", last).casefold())
     return NAMING.index(last) if last in NAMING else None

@@ -10,10 +10,12 @@ from pandas.tseries.api import guess_datetime_format
 MOST = 0.9  # of a column's values, which decide its type
 # Spreadsheet errors, and what databases, programs and people write for a gap.
 NOTHING = r"#N/A|#[A-Z/0]+[!?]|NULL|null|Null|\\N|[nN]/[aA]|n\.a\.|NaN|nan|NaT|<NA>|None|[-–—?]+"
-TRUE = "1 +1 1.0 true t yes y positive pos correct valid accept accepted".split()  # noqa: SIM905
-FALSE = "0 -1 0.0 -1.0 false f no n negative neg incorrect wrong invalid reject rejected".split()  # noqa: SIM905
-TRUTH = dict.fromkeys(TRUE, True) | dict.fromkeys(FALSE, False)
-UNITS = "[$€£¥₹%'’ \u00a0\u202f]|^(USD|EUR|GBP|CHF)|(USD|EUR|GBP|CHF)$"
+TRUTH = {
+    **dict.fromkeys(["true", "t", "yes", "y", "positive", "pos", "correct", "valid"], True),
+    **dict.fromkeys(["false", "f", "no", "n", "negative", "neg", "incorrect", "invalid"], False),
+    **{"accept": True, "accepted": True, "reject": False, "rejected": False, "wrong": False},
+}
+UNITS = "[$€£¥₹%'’ ]|^(USD|EUR|GBP|CHF)|(USD|EUR|GBP|CHF)$"
 NUMBER = r"[-+]?((0|[1-9]\d*|[1-9]\d?\d?({0}\d\d\d)+)({1}\d*)?|{1}\d+)([eE][-+]?\d+)?"
 ISO_DATE = r"-?\d{4}-\d\d(-\d\d([T ]\d\d:\d\d.*)?)?(Z|[-+]\d\d:\d\d)?"
 
@@ -34,8 +36,16 @@ def is_whole(values: pd.Series) -> bool:
     return share(values.str.fullmatch(r"\d+")) >= MOST
 
 
+def truths(values: pd.Series) -> pd.Series:
+    """True for 1 or the like of yes, False for 0, −1 or the like of no, and otherwise NaN."""
+    words = values.str.normalize("NFKC").str.lower().str.rstrip(".").map(TRUTH).astype(object)
+    numbers = as_numbers(values, "number").map({1: True, 0: False, -1: False})
+    return words.where(words.notna(), numbers)
+
+
 def is_truth(values: pd.Series) -> bool:
-    return share(values.str.lower().isin(TRUTH)) == 1
+    labels = values.drop_duplicates()
+    return 0 < len(labels) < 20 and truths(labels).notna().all()
 
 
 def is_measure(values: pd.Series) -> bool:
@@ -55,13 +65,14 @@ def type_of(values: pd.Series, decimal: str = ".") -> Typed:
     """The type of some filled cells. `decimal` is the mark to assume where either would do."""
     values = values.iloc[:: len(values) // 2000 + 1]
     # Leading zeros make a code.
-    if share(values.str.contains(r"\d")) < MOST or values.str.fullmatch(r"0\d+").any():
+    needed = max(len(values) // 2 + 1, min(MOST * len(values), len(values) - 1))
+    if values.str.contains("[0-9０-９]").sum() < needed or values.str.fullmatch(r"0\d+").any():
         return Typed("text")
     for kind, formats in (("number", [decimal, ",."[decimal == ","]]), ("date", None)):
         readings = {own: as_numbers(values, kind, own) for own in formats or _date_formats(values)}
         counts = {own: numbers.count() for own, numbers in readings.items()}
         fitting = [own for own in counts if counts[own] == max(counts.values())]
-        if fitting and counts[fitting[0]] >= max(1, MOST * len(values)):
+        if fitting and counts[fitting[0]] >= needed:
             first, last = readings[fitting[0]], readings[fitting[-1]]
             doubt = next(iter(values[(first != last) & first.notna()]), "")
             if doubt and kind == "date":
@@ -73,22 +84,12 @@ def type_of(values: pd.Series, decimal: str = ".") -> Typed:
     return Typed("text")
 
 
-def doubt_note(name: str, typed: Typed) -> str:
-    if typed.kind == "number":
-        number = as_numbers(pd.Series([typed.doubt]), "number", typed.format).item()
-        return (
-            f"In {name}, {typed.doubt} was read as {number:g}. A mapping's format can change that."
-        )
-    return (
-        f"{name} was kept as text, since {typed.doubt} may put the day or the month first. Write "
-        "dates as 2024-02-01, or give their format in a mapping."
-    )
-
-
 def as_numbers(values: pd.Series, kind: str, format: str = "") -> pd.Series:
     """Floats, and NaN for what cannot be read. A date is a year with a fraction."""
     if kind == "text":
         return pd.Series(np.nan, values.index)
+    if not values.str.isascii().all():
+        values = values.str.normalize("NFKC")
     if kind == "date":
         if is_iso := format in ("", "ISO"):
             values = values.where(values.str.fullmatch(ISO_DATE))
@@ -99,7 +100,9 @@ def as_numbers(values: pd.Series, kind: str, format: str = "") -> pd.Series:
         return (times.year + days / (365 + times.is_leap_year)).astype(float)
     mark, other = (",", ".") if format == "," else (".", ",")
     bare = values.str.replace(UNITS, "", regex=True).str.replace("−", "-")
-    bare = bare.str.replace(r"^\((.*)\)$", r"-\1", regex=True)  # as accountants write a loss
+    bare = bare.str.replace(
+        r"^\((.*)\)$|^([\d.,]+)-$", r"-\1\2", regex=True
+    )  # as accountants write a loss
     bare = bare.where(bare.str.fullmatch(NUMBER.format(f"[{other}]", f"[{mark}]")))
     numbers = bare.str.replace(other, "").str.replace(mark, ".").astype(float)
     return numbers.where(np.isfinite(numbers)) / np.where(values.str.endswith("%"), 100, 1)

@@ -190,6 +190,13 @@ def test_rows_marked_false_are_negatives(name, true, false, write):
     assert len(read_triples(path)) == 8  # to be scored, every row counts
 
 
+def test_one_odd_mark_does_not_turn_the_false_rows_into_facts(write):
+    content = text("head,relation,tail,label", "{h},{r},{t},{odd}")
+    assert len(load_graph(write(content.replace(",0", ",−1.0"))).facts) == 3
+    with pytest.raises(UserError, match="line 8: 'maybe' is neither"):
+        load_graph(write(content + "a,r,b,maybe"))
+
+
 def test_weights_belong_to_their_facts_and_doubtful_ones_are_not_held_out(write):
     _, facts = random_facts(1, entities=30)
     weights = dict(zip(facts, np.resize(["1", "0,9", "10%", "", "0"], len(facts)), strict=True))

@@ -114,6 +114,10 @@ def test_the_sheets_of_a_workbook_are_joined_too(folder, tmp_path):
             "Al paid paid:yes; Al vip vip:yes; Bo paid paid:no; Al land NA; Bo land ZA;"
             "Bo town Oslo",
         ),
+        (  # The key need not come first.
+            {"t": "wells,province,town\n3,North,Aby\n4,North,Ely\n2,South,Rye\n"},
+            "Aby province North; Ely province North; Rye province South",
+        ),
         (  # Totals go, a firm of that name stays, and a first column may repeat.
             {"t": "firm,land,n\nTotal,France,1\nTotal,Chad,2\nFrance Total,,3\nSum:,,6\n,,6\n"},
             "Total land France; Total land Chad",

@@ -99,9 +99,7 @@ class Chooser:
             if self.is_network and self.header[at] == "key":  # of NetworkX's parallel edges
                 return 0.5 * (self._suits_relation(at) and not self.shape(at).is_unique)
             if not named or (own := self.shape(at)).is_sparse or own.is_measure or own.is_direction:
-                return 0.25 * (
-                    named >= 4 and self.words[at] <= naming.RELATION and self._is_used(at)
-                )
+                return 0.25 * (named >= 4 and self.words[at] <= naming.RELATION)  # a last resort
             if self.words[at] & naming.RELATION:
                 return named - 3.5 * (own.is_unique and bool(self.words[at] & naming.ID))
             return 0 if own.is_truth else named - 0.75 * (own.distinct == 1)
@@ -135,7 +133,8 @@ class Chooser:
         if self.cells.header is None:
             named = [at for at in marks if sum(map(self._is_used, range(at))) == 3]
         else:
-            named = [at for at in marks if self.words[at] & (naming.TRUTH | naming.FALSITY)]
+            named = [at for at in self._spare if self.words[at] & (naming.TRUTH | naming.FALSITY)]
+            named = [at for at in named if self.shape(at).is_mostly_truth]
         # With no other column for it, `label` may as well number two relations.
         if not ("relation" in self.roles or self.is_told or len(self._spare) > 3):
             named = [at for at in named if not naming.relation_score(self.header[at])]

@@ -78,7 +78,7 @@ def names_some_of_a_triple(row: list[str], below: Rows) -> bool:
         sum(numeric) >= 2
         or (bool(below) and len({*map(_form, names)}) == 1 < len({*names}))  # V1, V2, V3
         or any(len(row[ends.head]) > 1 and ends.is_matched for ends in naming.ends(row))
-        or any(name.casefold() in ("relation", "predicate") for name in names)
+        or any(re.fullmatch("(?i:relation|predicate)|:[A-Z_]+", name) for name in names)
     )
 
 
@@ -113,7 +113,7 @@ def filled_columns(
     _refuse(cells, table, nested, "is a list or an object, not a label", "")
     if not (is_gap := (gaps := table == "").any(axis=1)).any():
         return table
-    if notes is not None:
+    if notes is not None and not is_gap.all():
         widths = pd.Series() if cells.short_rows is None else cells.short_rows
         widths, last = widths.reindex(table.index), list(positions)[-1]
         for role, at in positions.items():

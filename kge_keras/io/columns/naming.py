@@ -44,7 +44,7 @@ VAGUE_RELATION = _set("type label kind interaction verb")
 TRUTH = _set("truth true label valid correct verdict decision positive gold y class holds")
 FALSITY = _set("negated false negative wrong incorrect invalid")
 WEIGHT = _set("weight confidence conf score probability prob strength")
-REMARK = _set("source note notes comment description")
+REMARK = _set("source note notes comment comments remark remarks description")
 HEADS, TAILS = _set("head subject source from"), _set("tail object target to")
 SIDES = _set(" ".join(f"{own.head} {own.tail}" for own in CONVENTIONS))
 

@@ -34,6 +34,10 @@ class Shape:
         return values.is_truth(self.labels)
 
     @cached_property
+    def is_mostly_truth(self) -> bool:
+        return self.distinct < 20 and values.share(values.truths(self.filled).notna()) > 0.5
+
+    @cached_property
     def is_direction(self) -> bool:
         return values.share(self.labels.str.lower().isin(["directed", "undirected", "mutual"])) == 1
 

@@ -10,7 +10,7 @@ from kge_keras.io.columns.header import MAX_DITTO
 from kge_keras.io.relational import keys, kinds
 from kge_keras.io.relational.mapping import LINKING, Column, Mapping, of_kind
 from kge_keras.io.relational.table import Table
-from kge_keras.io.statements import Statements, attribute_rows, joined, pairs
+from kge_keras.io.statements import Statements, attribute_rows, joined, note_doubts, pairs
 
 
 class Converter:
@@ -99,12 +99,8 @@ def about_rows(
         except ValueError as error:
             raise UserError(f"The mapping's format for {place} is wrong: {error}") from error
         parts.append(Statements(attributes=rows))
-        if len(odd := rows["value"][rows["kind"] != column.kind]):
-            example = f"such as {odd.iloc[0][:40]!r}"
-            notes.append(f"Values of {place} kept as text, {example}: {len(odd):,}.")
         guess = values.type_of(cells, table.cells.decimal)
-        if guess.doubt and guess[:2] == typed[:2]:
-            notes.append(values.doubt_note(place, guess))
+        note_doubts(place, rows, guess if guess[:2] == typed[:2] else typed, notes)
     return joined(parts)
 
 

@@ -45,10 +45,21 @@ def find_key(table: Table, tables: list[Table]) -> str | None:
                 return name
     if stems.get(first) in {table_words(other) for other in tables} - {own}:
         return None
-    if table.is_unique(first):
-        return first
-    if first in stems and len(stems) > 1:
+    if first in stems and len(stems) > 1 and not table.is_unique(first):
         return None
-    # A first column that repeats is the head of several rows, unless it only dates or counts them.
-    is_worded = (n in stems or not values.is_measure(table.values(n)) for n in table.columns)
-    return next((name for name, fits in zip(table.columns, is_worded, strict=True) if fits), first)
+    if first in stems or _can_name_rows(table, first):
+        return first
+    rest = [name for name in table.columns if name in stems or _can_name_rows(table, name)]
+    return max(rest, key=table.is_unique, default=first)
+
+
+def _can_name_rows(table: Table, name: str) -> bool:
+    """Free text cannot, nor can numbers or dates unless the rows count up or down by them."""
+    cells = table.values(name)
+    typed = values.type_of(cells)
+    if typed.kind == "text":
+        is_title = not naming.NAME.isdisjoint(naming.words(name))
+        return len(cells) > 0 and (is_title or kinds.mean_words(cells) <= kinds.PROSE_WORDS)
+    order = values.as_numbers(cells, typed.kind, typed.format)
+    is_ordered = order.is_monotonic_increasing or order.is_monotonic_decreasing
+    return table.is_unique(name) and is_ordered

@@ -60,7 +60,7 @@ def separator_of(name: str, cells: pd.Series, ids: Collection[str] = ()) -> str:
     for separator in "|;,":
         several = cells[cells.str.contains(separator, regex=False)].drop_duplicates()
         parts = items(several, separator)
-        if parts.empty or _mean_words(parts) > 4:
+        if parts.empty or mean_words(parts) > 4:
             continue
         is_usual = separator != "," and len(several) >= 0.01 * cells.nunique()
         if is_usual or share(parts.isin(ids)) >= 0.5:
@@ -106,7 +106,7 @@ def _is_contact(name: str) -> bool:
 
 def is_category(cells: pd.Series) -> bool:
     repeated = share(cells.duplicated(keep=False))
-    if _mean_words(cells) > PROSE_WORDS:
+    if mean_words(cells) > PROSE_WORDS:
         return repeated > 0.9
     return len(cells) < ENOUGH_ROWS or repeated >= MIN_REPEATED
 
@@ -117,11 +117,7 @@ def name_columns(columns: dict[str, pd.Series], thing: tuple[str, ...]) -> list[
     def rank(name: str) -> int:
         words, cells = {*naming.words(name)}, columns[name]
         rest = words - {*thing, "full", "display"}
-        if (
-            cells.nunique() < 0.7 * len(cells)
-            or _mean_words(cells) > 20
-            or values.is_measure(cells)
-        ):
+        if cells.nunique() < 0.7 * len(cells) or mean_words(cells) > 20 or values.is_measure(cells):
             return 0
         if rest == {"name"}:
             return 4
@@ -129,7 +125,7 @@ def name_columns(columns: dict[str, pd.Series], thing: tuple[str, ...]) -> list[
             return 3
         if rest & {"name", "title"} and name == next(iter(columns)):
             return 2
-        return int(words == {*thing, "description"} and _mean_words(cells) < 4)
+        return int(words == {*thing, "description"} and mean_words(cells) < 4)
 
     parts = [
         name
@@ -143,7 +139,9 @@ def name_columns(columns: dict[str, pd.Series], thing: tuple[str, ...]) -> list[
     return [best] if best and rank(best) else []
 
 
-def _mean_words(cells: pd.Series) -> float:
+def mean_words(cells: pd.Series) -> float:
     """Scripts without spaces count a word for every few letters."""
     cells = cells.iloc[:: len(cells) // 2000 + 1]
-    return share(cells.str.count(" ") + 1 + cells.str.count("[\u3040-\u9fff\u0e00-\u0e7f]") / 3)
+    return share(
+        cells.str.count("[ \xa0]") + 1 + cells.str.count("[\u3040-\u9fff\u0e00-\u0e7f]") / 3
+    )
