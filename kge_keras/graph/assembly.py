@@ -158,6 +158,7 @@ def with_concepts(graph: Graph, given: pd.DataFrame | None, notes: list[str]) ->
         known = _known(entities >= 0, "Concepts", notes)
         entities, labels = entities[known], given["concept"].to_numpy()[known]
     concepts, concept_labels = pd.factorize(labels, sort=True)
+    _note_lookalikes(Vocabulary(concept_labels, kind="concept"), notes)
     pairs = np.unique(np.stack([entities, concepts], axis=1, dtype=np.int32), axis=0)
     return replace(graph, concepts=pairs, concept_labels=tuple(concept_labels))
 

@@ -56,7 +56,7 @@ def load_graph(
     require_shares(split)
     notes: list[str] = []
     inherited = earlier.mapping if earlier and mapping is None else {}
-    is_table = table or mapping is not None or bool(inherited and not columns)
+    is_table = table or mapping is not None
     if is_table and columns:
         raise UserError("--columns is for a list of facts. For tables, give a --mapping.")
     tables = TableReader(

@@ -204,5 +204,5 @@ def test_an_update_reads_its_tables_as_before(write):
     with pytest.raises(UserError, match="holds no facts"):  # now its seats look like free text
         load_graph(grown, table=True)
     assert {*map(tuple, labelled(earlier))} < {
-        *map(tuple, labelled(load_graph(grown, earlier=earlier)))
+        *map(tuple, labelled(load_graph(grown, table=True, earlier=earlier)))
     }

@@ -50,16 +50,19 @@ def find_key(table: Table, tables: list[Table]) -> str | None:
     if first in stems or _can_name_rows(table, first):
         return first
     rest = [name for name in table.columns if name in stems or _can_name_rows(table, name)]
-    return max(rest, key=table.is_unique, default=first)
+    named = (own, ("name",))
+    return max(rest, key=lambda n: (table.is_unique(n), naming.words(n) in named), default=first)
 
 
 def _can_name_rows(table: Table, name: str) -> bool:
-    """Free text cannot, nor can numbers or dates unless the rows count up or down by them."""
+    """Free text and lists cannot, nor can numbers or dates unless the rows count up or down by them."""
     cells = table.values(name)
     typed = values.type_of(cells)
     if typed.kind == "text":
         is_title = not naming.NAME.isdisjoint(naming.words(name))
-        return len(cells) > 0 and (is_title or kinds.mean_words(cells) <= kinds.PROSE_WORDS)
+        is_short = kinds.mean_words(cells) <= kinds.PROSE_WORDS
+        is_list = kinds.separator_of(name, cells) not in ("", ",")
+        return len(cells) > 0 and (is_title or (is_short and not is_list))
     order = values.as_numbers(cells, typed.kind, typed.format)
     is_ordered = order.is_monotonic_increasing or order.is_monotonic_decreasing
     return table.is_unique(name) and is_ordered
