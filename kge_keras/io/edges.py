@@ -66,8 +66,8 @@ class EdgeReader:
         beyond = list(cells.rows.columns[last + 1 :])
         if cells.header:
             advice = " The header names no such column. Does a label hold the separator, unquoted?"
-        elif is_told:  # a whole column may go unused, but not a cell here and there
-            beyond = [at for at in beyond if (cells.rows[at] != "").mean() < 0.5]
+        elif is_told and (cells.short_rows is None or cells.short_rows.empty):
+            beyond = []  # a whole column may go unused, but not the ends of some longer rows
         header.refuse_cells_in(cells, beyond, advice.strip())
 
     def _say_choice(self, cells: Cells, roles: Roles, facts: pd.DataFrame) -> None:
@@ -98,6 +98,9 @@ class EdgeReader:
         found = Statements()
         for end in ("head", "tail") if cells.header else ():
             facts[end] = in_id_space(facts[end], (cells.header or [])[roles[end]])
+        for end, other in (("head", "tail"), ("tail", "head")):
+            if values.is_whole(facts[other].head(1000)):
+                facts[end] = values.without_point(facts[end])
         if "head_kind" in more and "tail_kind" in more:
             self._keep_kinds_apart(facts, more["head_kind"], more["tail_kind"])
         for part, facet in (("names", "name"), ("concepts", "kind")):

@@ -57,16 +57,28 @@ def side_files(source: object) -> dict[str, Path]:
 def edges_and_nodes(files: list[Path]) -> tuple[list[Path], list[Path]]:
     """The files that are such by their name, or by the header that Neo4j's importer wants."""
 
+    headers = {header_file(path) for path in files}
+
     def among(name: str, header: bytes) -> list[Path]:
         return [
             path
             for path in files
+            if path not in headers
             if re.search(name, stem_and_format(path)[0].lower())
-            or re.match(rb"[^\r\n]*" + header, read_bytes(path, 4096))
+            or re.match(rb"[^\r\n]*" + header, read_bytes(header_file(path) or path, 4096))
         ]
 
     edges = among(EDGES, rb":START_ID\b")
     return edges, [path for path in among(NODES, rb":ID\b") if path not in edges]
+
+
+def header_file(path: Path) -> Path | None:
+    """`films_header.csv` for `films.csv` or `films-part1.csv`, as Neo4j's importer allows."""
+    stem = re.sub(r"[-_.]?(part|data)?[-_]?\d*$", "", stem_and_format(path)[0].lower())
+    pattern = re.escape(stem) + "[-_.]?headers?"
+    return next(
+        (p for p, own in data_files(path.parent).items() if re.fullmatch(pattern, own)), None
+    )
 
 
 def nodes_beside(edges: Path) -> list[Path]:

@@ -104,11 +104,17 @@ def _in_memory(data: Any) -> Cells:
         cells = cells_of_frame("The array", pd.DataFrame(data))
         return cells if data.dtype.names else replace(cells, header=None)
     if isinstance(data, list | tuple | set | np.ndarray):
-        return cells_of_records("The list", enumerate(data, 1), "item")
+        return cells_of_records("The list", enumerate(map(_edge_as_record, data), 1), "item")
     raise UserError(
         f"Cannot read a {type(data).__name__}. Give a path, a DataFrame, a NumPy array, a list of "
         "tuples or a NetworkX graph."
     )
+
+
+def _edge_as_record(row: Any) -> Any:
+    """NetworkX lists an edge as its two ends and a dictionary."""
+    is_edge = isinstance(row, tuple) and len(row) == 3 and isinstance(row[2], dict)
+    return {"head": row[0], "tail": row[1]} | row[2] if is_edge else row
 
 
 def _read_parquet(path: Path) -> Cells:

@@ -49,6 +49,8 @@ def read_nodes(cells: Cells, ends: pd.Series, notes: list[str]) -> Statements:
     if not held[key]:
         notes.append(f"No column of {cells.title} holds the ends of the edges, so it was not used.")
         return Statements()
+    if twice := ids[key].duplicated().sum():
+        notes.append(f"Nodes of {cells.title} merged with another of the same id: {twice:,}.")
     own = {name: column for name, column in table.columns.items() if name != key and len(column)}
     plain = {name: re.sub(NEO4J_TYPES, "", name) for name in own}
     if len({*plain.values()}) < len(plain):

@@ -1,18 +1,20 @@
 """Finds what a user's data stands for, and gives each part of it to its reader."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 
 from kge_keras.io import folders
 from kge_keras.io.archives import unpacked
-from kge_keras.io.cells import TRIPLE
+from kge_keras.io.cells import TRIPLE, Cells
 from kge_keras.io.downloads import fetch, require_data
 from kge_keras.io.edges import EdgeReader
 from kge_keras.io.files import stem_and_format
-from kge_keras.io.formats import Source, read_cells
+from kge_keras.io.formats import Source, read_cells, read_sheets
 from kge_keras.io.networks import is_networkx, read_graphml, read_networkx, read_node_link
 from kge_keras.io.nodes import with_nodes
 from kge_keras.io.openke import read_openke
@@ -47,7 +49,25 @@ def read_facts(source: Source, reader: EdgeReader) -> Statements:
             return read_rdf(path, syntax, reader.notes)
         if syntax in NETWORKS:
             return (read_graphml if syntax == "graphml" else read_node_link)(path, reader)
-    return reader.read(read_cells(source, len(TRIPLE), reader.notes))
+        if syntax == "workbook" and not reader.every_row:
+            sheets = {name.lower(): own for name, own in read_sheets(path, []).items()}
+            edges, nodes = (
+                [own for name, own in sheets.items() if re.search(pattern, name)]
+                for pattern in (folders.EDGES, folders.NODES)
+            )
+            if edges and nodes:
+                return with_nodes(joined(map(reader.read, edges)), nodes, reader.notes)
+    return reader.read(_under_its_header(source, len(TRIPLE), reader.notes))
+
+
+def _under_its_header(source: Source, width: int, notes: list[str], mend: bool = False) -> Cells:
+    cells = read_cells(source, width, notes, mend)
+    if isinstance(source, Path) and not cells.header and (path := folders.header_file(source)):
+        names = read_cells(path, width, notes).rows
+        if len(names) == 1 and names.shape[1] == cells.rows.shape[1]:
+            notes.append(f"The header of {cells.title} is in {path.name}.")
+            return replace(cells, header=names.iloc[0].tolist())
+    return cells
 
 
 @contextmanager
@@ -84,6 +104,6 @@ def read_splits(source: Source, reader: EdgeReader) -> dict[str, Statements]:
     else:
         splits, nodes = {"train": [source]}, folders.nodes_beside(source)
     found = {s: joined(read_facts(path, reader) for path in paths) for s, paths in splits.items()}
-    tables = [read_cells(path, 2, reader.notes, mend=True) for path in nodes]
+    tables = [_under_its_header(path, 2, reader.notes, mend=True) for path in nodes]
     found["train"] = with_nodes(found["train"], tables, reader.notes, [*found.values()])
     return found

@@ -12,8 +12,10 @@ MOST = 0.9  # of a column's values, which decide its type
 NOTHING = r"#N/A|#[A-Z/0]+[!?]|NULL|null|Null|\\N|[nN]/[aA]|n\.a\.|NaN|nan|NaT|<NA>|None|[-–—?]+"
 TRUTH = {
     **dict.fromkeys(["true", "t", "yes", "y", "positive", "pos", "correct", "valid"], True),
-    **dict.fromkeys(["false", "f", "no", "n", "negative", "neg", "incorrect", "invalid"], False),
-    **{"accept": True, "accepted": True, "reject": False, "rejected": False, "wrong": False},
+    **dict.fromkeys(
+        ["false", "f", "no", "n", "negative", "neg", "incorrect", "invalid", "wrong"], False
+    ),
+    **{"accept": True, "accepted": True, "reject": False, "rejected": False, "not": False},
 }
 UNITS = "[$€£¥₹%'’ ]|^(USD|EUR|GBP|CHF)|(USD|EUR|GBP|CHF)$"
 NUMBER = r"[-+]?((0|[1-9]\d*|[1-9]\d?\d?({0}\d\d\d)+)({1}\d*)?|{1}\d+)([eE][-+]?\d+)?"
@@ -34,6 +36,12 @@ def share(flags: pd.Series) -> float:
 
 def is_whole(values: pd.Series) -> bool:
     return share(values.str.fullmatch(r"\d+")) >= MOST
+
+
+def without_point(values: pd.Series) -> pd.Series:
+    """Ids again, where pandas wrote them as 7.0 for having gaps among them."""
+    is_floats = values.head(1).str.endswith(".0").all() and values.str.fullmatch(r"\d+\.0").all()
+    return values.str.removesuffix(".0") if is_floats else values
 
 
 def truths(values: pd.Series) -> pd.Series:

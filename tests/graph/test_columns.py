@@ -62,6 +62,7 @@ def test_other_tools_files(name):
         ("# Places, as of May\n# head,tail,relation", "{h},{t},{r}"),
         ("head,relation,tail,weight,count", "{h},{r},{t},{odd},{odd}"),
         ("", "{h},{r},{t},1"),
+        ("_id,name,_start,_end,_type\n1,a node,,,\n2,another,,,\n3,a third,,,", ",,{h},{t},{r}"),
     ],
 )
 def test_the_header_is_weighed_as_a_whole(header, row, write):
@@ -74,6 +75,7 @@ def test_the_header_is_weighed_as_a_whole(header, row, write):
         ("", "{h},{t},{r}"),
         ("", "{r},{h},{t}"),
         ("", "{h},{r},{t},0.{n}"),
+        ("", "fact {n},{r},{h},{t},0.{n}"),
         ("source,target,type,label", "{h},{t},{r},kind {odd}"),
         ("source,target,from,to,relation", "{h},{t},A{n},B{n},{r}"),
         ("town,relation,target,source", "{h},{r},{t},atlas"),
@@ -105,6 +107,25 @@ def test_an_edge_list_has_one_relation(header, row, write):
 def test_numbers_are_never_taken_for_the_relation(header, write):
     options = offered(path := write(text(header, "{h},{t},0.{n}5")))
     assert LINKS in [labelled(load_graph(path, columns=own)) for own in options]
+
+
+@pytest.mark.parametrize(
+    ("header", "row"), [("", "{h},{t},1700{n}"), ("town,target,label", "{h},{t},1")]
+)
+def test_nor_are_whole_numbers_taken_for_the_tail(header, row, write):
+    options = offered(path := write(text(header, row)))
+    assert LINKS in [labelled(load_graph(path, columns=own)) for own in options]
+
+
+def test_ids_beat_names_and_keep_no_point(write):
+    rows = "subject_cui,subject_name,predicate,object_cui,object_name\nC01,Cold,causes,C02,Cold\n"
+    assert labelled(load_graph(write(rows))) == [["C01", "causes", "C02"]]
+    assert labelled(load_graph(write("s,p,o\n1,next,2.0\n"))) == [["1", "next", "2"]]
+
+
+def test_given_columns_drop_no_end_of_a_longer_row(write):
+    with pytest.raises(UserError, match="line 1: unexpected 'c'"):
+        load_graph(write("a pp b c\nb pp d e\nd pp e\n"), columns="head=1,relation=2,tail=3")
 
 
 def test_numbers_of_two_kinds_are_not_merged(write):
@@ -143,7 +164,16 @@ def test_ids_in_the_usual_order_are_taken_as_they_are(relations):
 def test_data_in_memory():
     named = np.array([*map(tuple, FACTS)], [(name, "U20") for name in ("s", "p", "o")])
     records = [{"o": t, "s": h, "p": r} for h, r, t in FACTS]
-    for data in (FACTS, [*map(tuple, FACTS)], np.array(FACTS), named, records, pd.DataFrame(FACTS)):
+    edges = [(h, t, {"type": r}) for h, r, t in FACTS]
+    for data in (
+        edges,
+        FACTS,
+        [*map(tuple, FACTS)],
+        np.array(FACTS),
+        named,
+        records,
+        pd.DataFrame(FACTS),
+    ):
         assert labelled(load_graph(data)) == FACTS
     with pytest.raises(UserError, match="Cannot read a dict"):
         load_graph({"a": "b"})
@@ -177,7 +207,13 @@ def test_wrong_columns_are_named(columns, message, write):
 
 @pytest.mark.parametrize(
     ("name", "true", "false"),
-    [("label", "1", "0"), ("is_valid", "TRUE", "FALSE"), ("negated", "", "True"), ("", "1", "-1")],
+    [
+        ("label", "1", "0"),
+        ("is_valid", "TRUE", "FALSE"),
+        ("negated", "", "True"),
+        ("", "1", "-1"),
+        ("qualifier", "", "NOT"),
+    ],
 )
 def test_rows_marked_false_are_negatives(name, true, false, write):
     wrong = [["Quillby", "lies_in", "Brevia"], ["Tarnwick", "lies_in", "Ostrand"]]

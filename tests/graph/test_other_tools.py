@@ -148,7 +148,8 @@ def test_a_nodes_file_beside_the_edges(nodes, write):
 
 def test_neo4js_files_are_known_by_their_headers_and_keep_their_id_spaces(write):
     write("id:ID(Film),title,:LABEL\n1,Heat,Film\n", "neo/films.csv")
-    write("id:ID(Actor),name,:LABEL\n1,Al,Actor;Person\n", "neo/actors.csv")
+    write("id:ID(Actor),name,:LABEL\n", "neo/actors_header.csv")
+    write("1,Al,Actor;Person\n2,Bo,Actor\n", "neo/actors-part1.csv")
     roles = write(":START_ID(Actor),role,:END_ID(Film),:TYPE\n1,Cop,1,IN\n", "neo/roles.csv")
     graph = load_graph(roles.parent)
     assert labelled(graph) == [["Actor:1", "IN", "Film:1"]]
@@ -206,6 +207,15 @@ def test_an_archive_writes_nowhere_else_and_is_named_in_errors(tmp_path):
             zipped.writestr(f"{folder}/train.txt", CSV)
     with pytest.raises(UserError, match=r"more than one train\.txt"):
         load_graph(path)
+
+
+def test_sheets_of_nodes_and_edges(tmp_path):
+    with pd.ExcelWriter(path := tmp_path / "book.xlsx") as book:
+        pd.DataFrame(FACTS, columns=["From", "Type", "To"]).to_excel(book, sheet_name="Edges")
+        nodes = pd.DataFrame({"id": ["Velmora", *range(40)], "kind": "town"})
+        nodes.to_excel(book, sheet_name="Nodes", index=False)
+    graph = load_graph(path)
+    assert (labelled(graph), concepts(graph)) == (FACTS, {("Velmora", "town")})
 
 
 def test_a_hidden_sheet_never_beats_a_visible_one(tmp_path):

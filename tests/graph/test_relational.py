@@ -118,6 +118,19 @@ def test_the_sheets_of_a_workbook_are_joined_too(folder, tmp_path):
             {"t": "wells,province,town\n3,North,Aby\n4,North,Ely\n2,South,Rye\n"},
             "Aby province North; Ely province North; Rye province South",
         ),
+        (  # Two roles of one kind of thing, with no table of their own.
+            {"follows": "follower_id,followee_id\n1,2\n1,1\n"},
+            "follows:1 followee_id follows:2; follows:1 followee_id follows:1",
+        ),
+        (  # A link table whose first column is neither end.
+            {
+                "students": "id,name\n1,Al\n2,Bo\n",
+                "courses": "id,name\n1,Art\n2,Law\n",
+                "takes": "term,student_id,course_id\nFall,1,1\nFall,2,1\nSpring,1,2\n",
+            },
+            "student:1 takes course:1; student:2 takes course:1; student:1 takes course:2",
+        ),
+        ({"emp": "EMPNO,ENAME,MGR\n7839,KING,\n7566,JONES,7839\n"}, "emp:7566 MGR emp:7839"),
         (  # Totals go, a firm of that name stays, and a first column may repeat.
             {"t": "firm,land,n\nTotal,France,1\nTotal,Chad,2\nFrance Total,,3\nSum:,,6\n,,6\n"},
             "Total land France; Total land Chad",

@@ -8,10 +8,11 @@ from kge_keras.io.cells import TRIPLE, Cells
 from kge_keras.io.columns import naming
 from kge_keras.io.columns.naming import Ends
 from kge_keras.io.columns.option import as_option, positions
-from kge_keras.io.columns.shapes import Shape, rival_order
+from kge_keras.io.columns.shapes import Shape, likeliest_triple, rival_order
 
 Roles = dict[str, int]
 Reading = Mapping[str, int | None]
+TABLE = "--table for a table with a row for each thing or link"
 MARGIN = 0.5  # two readings whose scores are closer than this are both plausible
 
 
@@ -66,7 +67,10 @@ class Chooser:
         def score(ends: Ends) -> float:
             shapes = self.shape(ends.head), self.shape(ends.tail)
             is_odd = any(own.is_sparse for own in shapes) or all(own.is_measure for own in shapes)
-            return ends.score - 5 * is_odd
+            # Codes under an unknown word, such as `subject_cui`, tell more apart than names do.
+            rest = naming.facet(self.header[ends.head], ends.sides[0]) - naming.ID - naming.NAME
+            is_coded = bool(rest) and ends.is_matched and all(own.is_code for own in shapes)
+            return ends.score - 5 * is_odd + 1.5 * is_coded
 
         named = naming.ends(self.header)
         found = [own for own in named if is_free("head", own.head) and is_free("tail", own.tail)]
@@ -135,6 +139,7 @@ class Chooser:
         else:
             named = [at for at in self._spare if self.words[at] & (naming.TRUTH | naming.FALSITY)]
             named = [at for at in named if self.shape(at).is_mostly_truth]
+            named += [at for at in marks if self.shape(at).labels.str.upper().eq("NOT").all()]
         # With no other column for it, `label` may as well number two relations.
         if not ("relation" in self.roles or self.is_told or len(self._spare) > 3):
             named = [at for at in named if not naming.relation_score(self.header[at])]
@@ -158,9 +163,11 @@ class Chooser:
             missing.remove("relation")
         guess = dict(zip(missing, spare, strict=False))
         if missing and len(spare) != len(missing):
-            example = (self.roles | guess, "or the like")
+            if len(spare) > len(missing) == 3:
+                guess = likeliest_triple({at: self.shape(at) for at in spare})
+            example = (self.roles | guess, "or the like, with weight= for any confidence")
             first = example if len(spare) > len(missing) else ({}, "--columns")
-            raise self._refusal(self._listing(), first, ({}, "--table for a wide table"))
+            raise self._refusal(self._listing(), first, ({}, TABLE))
         if len(guess) > 1:
             self._doubt_order(guess)
         self.roles |= guess
@@ -202,6 +209,20 @@ class Chooser:
                 )
         if len(guess) < 3 or self.is_trusted:
             return
+        usual = [*guess.values()]
+        middle, last = (self.words[at] for at in usual[1:])
+        is_end = middle & (naming.HEADS | naming.TAILS) or (
+            middle & naming.ID and not last & naming.ID
+        )
+        if is_end and not middle & naming.RELATION:
+            rival = {"head": usual[0], "relation": usual[2], "tail": usual[1]}
+            marks = {"truth": usual[2]} if self.shape(usual[2]).is_truth else {}
+            edges: Reading = {**rival, "relation": None, **marks}
+            first = edges, "for an edge list"
+            raise self._refusal(self._listing(), first, (rival, ""), (guess, ""), ({}, TABLE))
+        self._doubt_shapes(guess)
+
+    def _doubt_shapes(self, guess: Roles) -> None:
         usual = [*guess.values()]
         order, is_sure = rival_order([*map(self.shape, usual)])
         rival = {role: usual[at] for role, at in zip(TRIPLE, order, strict=True)}

@@ -76,6 +76,7 @@ def names_some_of_a_triple(row: list[str], below: Rows) -> bool:
     numeric = [all(map(str.isdigit, own)) and not name.isdigit() for name, *own in columns if own]
     return (
         sum(numeric) >= 2
+        or (numeric[-1:] == [True] and row[-1].casefold() in naming.TRUTH | naming.WEIGHT)
         or (bool(below) and len({*map(_form, names)}) == 1 < len({*names}))  # V1, V2, V3
         or any(len(row[ends.head]) > 1 and ends.is_matched for ends in naming.ends(row))
         or any(re.fullmatch("(?i:relation|predicate)|:[A-Z_]+", name) for name in names)
@@ -116,6 +117,7 @@ def filled_columns(
     if notes is not None and not is_gap.all():
         widths = pd.Series() if cells.short_rows is None else cells.short_rows
         widths, last = widths.reindex(table.index), list(positions)[-1]
+        gaps = gaps.mask(gaps.all(axis=1), False)  # a row of another kind, such as a node's
         for role, at in positions.items():
             if role == last or gaps[role].mean() <= MAX_DITTO:
                 gaps[role] &= widths <= at

@@ -96,7 +96,7 @@ def ends(header: list[str]) -> Iterator[Ends]:
         """As in `a, b`, and in `col1, col2, col3`, which only number the columns."""
         third = {"1": "3", "2": "3", "a": "c", "b": "c", "x": "z", "y": "z"}.get(word)
         sibling = tuple(third if own == word else own for own in words(name))
-        return bool(third) and (len(sibling) == 1 or sibling in map(words, header))
+        return bool(third) and (len(sibling) == 1 or any(words(n) == sibling for n in header))
 
     for (head, first, own), (tail, second, other) in product(marked("head"), marked("tail")):
         facets = facet(header[head], first), facet(header[tail], second)

@@ -1,6 +1,7 @@
 """What the values in the columns say of their roles."""
 
 from functools import cached_property
+from itertools import combinations
 
 import pandas as pd
 
@@ -28,6 +29,11 @@ class Shape:
     def is_measure(self) -> bool:
         """Whether it holds fractions or dates, which seldom name anything."""
         return not self.is_whole and values.is_measure(self.filled)
+
+    @cached_property
+    def is_code(self) -> bool:
+        """Whether its labels are like C0009264."""
+        return values.share(self.labels.str.fullmatch(r"[A-Za-z]\S*\d\d\S*")) >= values.MOST
 
     @cached_property
     def is_truth(self) -> bool:
@@ -74,7 +80,7 @@ def rival_order(shapes: list[Shape]) -> tuple[list[int], bool]:
             is_linked &= middle.distinct >= end.distinct / 3 and middle.distinct != rival.distinct
         is_alike = middle.style == end.style != rival.style
         is_far_fewer = middle.distinct >= max(10, 3 * rival.distinct)
-        if is_linked and is_last and rival.is_measure:
+        if is_linked and is_last and (rival.is_measure or (rival.is_whole and is_apart)):
             return order, False
         signs = (
             is_linked and rival.distinct <= middle.distinct,
@@ -84,3 +90,18 @@ def rival_order(shapes: list[Shape]) -> tuple[list[int], bool]:
         if is_apart and any(signs):
             return order, is_linked and is_far_fewer and not rival.is_whole
     return [0, 1, 2], not middle.is_measure
+
+
+def likeliest_triple(shapes: dict[int, Shape]) -> dict[str, int]:
+    """A guess among more than three unnamed columns, to offer and not to act on."""
+    usable = [at for at, own in shapes.items() if not own.is_measure and own.distinct > 1][:8]
+    usable = usable if len(usable) > 2 else [*shapes]
+
+    def fit(ends: tuple[int, int]) -> tuple:
+        head, tail = (shapes[at] for at in ends)
+        shared = head.labels.isin(tail.labels).sum() * (not head.cells.equals(tail.cells))
+        return shared, ends == (usable[0], usable[2])
+
+    head, tail = max(combinations(usable, 2), key=fit)
+    rest = (at for at in usable if at not in (head, tail))
+    return {"head": head, "relation": min(rest, key=lambda at: shapes[at].distinct), "tail": tail}

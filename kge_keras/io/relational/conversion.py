@@ -56,6 +56,9 @@ class Converter:
                 more = f"Fill any merged cells. Rows like this: {len(headless):,}."
                 raise cells.error(headless[0], f"the head, {name!r}, is missing. {more}")
             self.notes.append(f"Rows of {cells.title} that lack {name!r}: {len(headless):,}.")
+        if self.mapping[table.name][name].kind == "key" and not table.is_unique(name):
+            twice = heads.duplicated().sum()
+            self.notes.append(f"Rows of {cells.title} merged by a repeated {name!r}: {twice:,}.")
         if bare := len(heads.index.difference(table.stating)):
             self.notes.append(f"Rows of {cells.title} with a head and nothing else: {bare:,}.")
         return heads

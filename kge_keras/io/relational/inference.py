@@ -1,7 +1,7 @@
 """Infers the mapping of some tables, around what the user has fixed."""
 
 from collections.abc import Iterator
-from itertools import permutations
+from itertools import combinations, permutations
 
 import pandas as pd
 from msgspec.structs import replace
@@ -12,7 +12,7 @@ from kge_keras.io.columns import naming
 from kge_keras.io.relational import kinds
 from kge_keras.io.relational.keys import find_key, stem_of, table_words, thing_of
 from kge_keras.io.relational.mapping import LINKING, Column, Mapping
-from kge_keras.io.relational.references import Key, refers_to
+from kge_keras.io.relational.references import KIN, Key, refers_to
 from kge_keras.io.relational.table import Table
 
 Place = tuple[str, str]  # a table's name and a column's
@@ -108,7 +108,10 @@ class Inference:
         heads, is_pair = table.values(references[0]), len(references) == 2
         for name in self._of_kind(table, "category", "list", "text", "number", "date"):
             cells, place = table.values(name), (table.name, name)
-            is_relation = naming.relation_score(name) or naming.words(name) == ("role",)
+            is_relation = naming.relation_score(name) or (
+                naming.words(name) in (("role",), ("category",))
+                and 2 * cells.nunique() <= len(cells)
+            )
             if place in self.fixed:
                 continue
             if is_pair and is_relation and self.found[place].kind == "category":
@@ -129,11 +132,12 @@ class Inference:
         if (table.name, key.name) in self.fixed or is_referred_to or self._of_kind(table, "name"):
             return None
         if stem_of(*key) != ():
+            is_link = len(self._of_kind(table, "reference")) > 1 and not table.is_unique(key.name)
             others = {
                 t: k for t, k in self.keys.items() if k is not key and k.table.is_unique(k.name)
             }
             to, _ = refers_to(table, key.name, table.values(key.name), others)
-            return Column("reference", to) if to else None
+            return Column("reference", to) if to else Column("category") if is_link else None
         ends = [self.found[table.name, name].to for name in self._of_kind(table, "reference")]
         signs = sum(table_words(self.tables[to])[-1] in table_words(table) for to in ends if to)
         is_bare = len(table.columns) == 3 and all(ends)
@@ -159,6 +163,9 @@ class Inference:
         keys = {place for place in places if self.found[place].kind == "key"}
         ids = {p for p in places if stem_of(self.tables[p[0]], p[1]) is not None}
         things = {p: "_".join(thing_of(self.tables[p[0]], p[1])) for p in keys | ids}
+        for one, other in combinations(sorted(ids - keys), 2):
+            if one[0] == other[0] and _name_one_thing(things[one], things[other]):
+                things[one] = things[other] = one[0]
         clashing = {
             things[one]
             for one, other in permutations(places, 2)
@@ -189,3 +196,9 @@ class Inference:
     def _labels(self, place: Place) -> pd.Series:
         cells = self.tables[place[0]].values(place[1])
         return kinds.items(cells, self.found[place].separator).drop_duplicates()
+
+
+def _name_one_thing(one: str, other: str) -> bool:
+    """As `follower` and `followee` do, or `from_user` and `to_user`."""
+    rests = [{*naming.words(own)} - naming.SIDES - KIN - {"child"} for own in (one, other)]
+    return rests[0] == rests[1] or (one[:-1] == other[:-1] and len(one) > 4)

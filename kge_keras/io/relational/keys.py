@@ -55,7 +55,7 @@ def find_key(table: Table, tables: list[Table]) -> str | None:
 
 
 def _can_name_rows(table: Table, name: str) -> bool:
-    """Free text and lists cannot, nor can numbers or dates unless the rows count up or down by them."""
+    """Free text and lists cannot. Numbers and dates can if the rows count up or down by them."""
     cells = table.values(name)
     typed = values.type_of(cells)
     if typed.kind == "text":

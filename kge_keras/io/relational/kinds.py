@@ -31,7 +31,11 @@ def id_stem(name: str, cells: pd.Series | None = None) -> tuple[str, ...] | None
             return words[:-1]
         if words[0] == "id":
             return words[1:]
-        if cells is not None and re.fullmatch(".{4,}id", words[-1]) and values.is_whole(cells):
+        if (
+            cells is not None
+            and re.fullmatch(".{4,}id|.{3,}no", words[-1])
+            and values.is_whole(cells)
+        ):
             return (*words[:-1], words[-1][:-2])
     return None
 
@@ -123,9 +127,9 @@ def name_columns(columns: dict[str, pd.Series], thing: tuple[str, ...]) -> list[
             return 4
         if words and rest in ({"label"}, {"title"}, set()):
             return 3
-        if rest & {"name", "title"} and name == next(iter(columns)):
+        if name.casefold().endswith(("name", "title")) and name == next(iter(columns)):
             return 2
-        return int(words == {*thing, "description"} and mean_words(cells) < 4)
+        return "title" in rest or (words == {*thing, "description"} and mean_words(cells) < 4)
 
     parts = [
         name

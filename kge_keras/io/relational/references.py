@@ -14,6 +14,7 @@ from kge_keras.io.relational.table import Table
 KIN = {"parent", "previous", "next", "successor", "predecessor", "reply"}
 ROLES = {"manager", "boss", "supervisor", "reports", "mentor", "owner", "author", "creator", "rep"}
 ROLES |= {"assignee", "assigned", "lead", "head", "by", "mother", "father", "spouse", "friend"}
+ROLES |= {"mgr", "follower", "followee", "followed", "following", "sender", "recipient"}
 PEOPLE = {"user", "employee", "person", "staff", "member", "account"}
 PREPOSITIONS = {"to", "by", "via", "from", "of"}
 
@@ -41,7 +42,10 @@ def refers_to(
     if is_whole:
         fitting = [own for own in keys if held[own] >= 0.95]
         is_pointer = stem is not None or {*words} & (PREPOSITIONS | KIN | ROLES)
-        return (_by_role(table, {*words}, fitting, keys), fitting) if is_pointer else ("", [])
+        if not is_pointer:
+            fitting = [own for own in fitting if _is_far_from_one(keys[own])] * (len(labels) > 1)
+            return fitting[0] if len(fitting) == 1 else "", []
+        return _by_role(table, {*words}, fitting, keys), fitting
     fitting = [own for own in keys if held[own] >= (0.5 if own == table.name else 0.8)]
     return "" if values.is_measure(labels) else max(fitting, key=held.__getitem__, default=""), []
 
@@ -63,11 +67,13 @@ def _by_role(table: Table, words: set[str], fitting: list[str], keys: Mapping[st
         itself if words & KIN else [],
         (people or itself) if words & ROLES else [],
         [own for own in fitting if own != table.name and own.casefold().startswith(starts)],
-        [own for own in fitting if _is_far_from_one(keys[own].table.values(keys[own].name))],
+        [own for own in fitting if _is_far_from_one(keys[own])],
         fitting * (is_lone_link and things.isdisjoint(stem_of(table, n) for n in table.columns)),
     )
     return next((own[0] for own in guesses if len(own) == 1), "")
 
 
-def _is_far_from_one(key: pd.Series) -> bool:
-    return values.is_whole(key) and values.as_numbers(key, "number").min() > 10 * len(key)
+def _is_far_from_one(key: Key) -> bool:
+    ids = key.table.values(key.name)
+    is_id = stem_of(*key) is not None and values.is_whole(ids)
+    return is_id and values.as_numbers(ids, "number").min() > 10 * max(10, len(ids))

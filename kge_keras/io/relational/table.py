@@ -74,9 +74,7 @@ def table_of(name: str, cells: Cells, notes: list[str]) -> Table:
         # The first column may be the key, which stays apart from others of its name.
         own = names[at] + " 2" * (at != used[0] and names[at] == names[used[0]])
         filled = rows[at][~rows[at].isin(["", ITEM])]
-        if filled.head(1).str.endswith(".0").all() and filled.str.fullmatch(r"\d+\.0").all():
-            filled = filled.str.removesuffix(".0")  # as pandas writes whole numbers among gaps
-        parts.setdefault(own, []).append(filled)
+        parts.setdefault(own, []).append(values.without_point(filled))
     columns = {own: pd.concat(same) for own, same in parts.items()}
     return Table(name, replace(cells, rows=rows), columns)
 
