@@ -3,6 +3,7 @@
 python benchmarks/weights.py FOLDER OUT
 
 Adds half as many wrong facts as the train split has, and trains with and without their weights.
+The optional members are left out.
 """
 
 import sys
@@ -26,5 +27,7 @@ for name, table in splits.items():
     table.reindex(columns=[*train, "sure"]).to_csv(data / f"{name}.csv", index=False)
 for name, columns in (("unweighted", None), ("weighted", "weight=sure")):
     options = {"out": out / name, "export_dir": out / "model", "verbose": False}
-    found = kge_keras.train(data, columns=columns, **options).metrics["test"]
+    found = kge_keras.train(data, None, {"optional": []}, columns=columns, **options).metrics[
+        "test"
+    ]
     print(name, *(f"{m} {own['filtered']['average']['mrr']:.3f}" for m, own in found.items()))

@@ -20,6 +20,7 @@ from kge_keras.io.relational.mapping import read_mapping, to_plain
 from kge_keras.io.relational.reader import TableReader
 from kge_keras.io.sources import located, read_facts, read_splits
 from kge_keras.io.statements import joined
+from kge_keras.io.values import among
 from kge_keras.recipes.settings import require_shares
 
 
@@ -89,7 +90,7 @@ def load_graph(
                 [
                     stated,
                     replace(
-                        more, names=more.names[~more.names["label"].isin(stated.names["label"])]
+                        more, names=more.names[~among(more.names["label"], stated.names["label"])]
                     ),
                 ]
             )

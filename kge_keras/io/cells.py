@@ -53,18 +53,19 @@ def grid(source: str, numbered_rows: Iterable[tuple[int, Sequence[str]]], **abou
     texts: list[str] = []
 
     def flush() -> None:
-        width = max(widths, default=0)
+        sizes = np.array(widths, np.int64)
+        width = int(sizes.max(initial=0))
         count = len(lines) + sum(map(len, blocks))
         widest = max([width, *(block.shape[1] for block in blocks)])
         check_limits(source, rows=count, columns=widest, cells=count * widest)
-        flat, ends = pa.array([*texts, ""], pa.large_string()), np.cumsum(widths)
-        starts = ends - widths
+        flat, ends = pa.array([*texts, ""], pa.large_string()), np.cumsum(sizes)
+        starts = ends - sizes
         columns = {
             at: flat.take(np.where(starts + at < ends, starts + at, len(texts))).to_pandas()
             for at in range(width)
         }
         blocks.append(pd.DataFrame(columns, index=range(len(lines))).set_axis(np.array(lines)))
-        lengths.append(np.array(widths, np.int16))
+        lengths.append(sizes.astype(np.int16))
         del lines[:], widths[:], texts[:]
 
     try:

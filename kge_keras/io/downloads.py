@@ -37,13 +37,19 @@ def require_data(data: object, is_update: bool = False) -> None:
         raise UserError(f"{data} is not a file, a folder or a benchmark ({known}).")
 
 
+def cache_folder() -> Path:
+    import pooch
+
+    return Path(os.environ.get(CACHE_VARIABLE) or pooch.os_cache("kge_keras")).expanduser()
+
+
 def fetch(name: str, notes: list[str]) -> Path:
     """The folder that holds the benchmark's files, downloaded if it is not there yet."""
     import pooch
 
     from kge_keras.io.benchmark_names import write_side_files
 
-    cache = Path(os.environ.get(CACHE_VARIABLE) or pooch.os_cache("kge_keras")).expanduser()
+    cache = cache_folder()
     pooch.get_logger().setLevel("WARNING")
     if not (folder := cache / name).is_dir():
         print(f"Downloading {name} to {folder}", file=sys.stderr)

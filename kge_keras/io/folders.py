@@ -20,11 +20,12 @@ NODES = r"(?<![a-z])(nodes?|nodelist|vertices)(?![a-z])"
 ABOUT = r"(.*[-_.])?(readme|licen[cs]e|notice|copying|changelog|citation|manifest)([-_.].*)?"
 
 
-def data_files(folder: Path) -> dict[Path, str]:
-    """Each file that may hold data, with its stem in lower case."""
+def data_files(folder: Path, part: str = "") -> dict[Path, str]:
+    """Each file that may hold data, with its stem in lower case, whose name has that `part`."""
     return {
         path: stem.lower()
         for path in sorted(folder.glob("[!.~]*"))  # Not hidden files, nor Excel's lock files.
+        if part in path.name.lower()
         for stem, ending in [stem_and_format(path)]
         if path.is_file() and ending in ENDINGS and not re.fullmatch(ABOUT, stem.lower())
     }
@@ -57,15 +58,16 @@ def side_files(source: object) -> dict[str, Path]:
 def edges_and_nodes(files: list[Path]) -> tuple[list[Path], list[Path]]:
     """The files that are such by their name, or by the header that Neo4j's importer wants."""
 
-    headers = {header_file(path) for path in files}
+    has_headers = any("header" in path.name.lower() for path in files)
+    headers = {path: header_file(path) for path in files if has_headers}
 
     def among(name: str, header: bytes) -> list[Path]:
         return [
             path
             for path in files
-            if path not in headers
+            if path not in headers.values()
             if re.search(name, stem_and_format(path)[0].lower())
-            or re.match(rb"[^\r\n]*" + header, read_bytes(header_file(path) or path, 4096))
+            or re.match(rb"[^\r\n]*" + header, read_bytes(headers.get(path) or path, 4096))
         ]
 
     edges = among(EDGES, rb":START_ID\b")
@@ -77,7 +79,8 @@ def header_file(path: Path) -> Path | None:
     stem = re.sub(r"[-_.]?(part|data)?[-_]?\d*$", "", stem_and_format(path)[0].lower())
     pattern = re.escape(stem) + "[-_.]?headers?"
     return next(
-        (p for p, own in data_files(path.parent).items() if re.fullmatch(pattern, own)), None
+        (p for p, own in data_files(path.parent, "header").items() if re.fullmatch(pattern, own)),
+        None,
     )
 
 
@@ -85,7 +88,9 @@ def nodes_beside(edges: Path) -> list[Path]:
     """`towns_nodes.csv` for `towns_edges.csv`."""
     stem = stem_and_format(edges)[0].lower()
     wanted = re.sub(EDGES, "nodes", stem)
-    return [p for p, own in data_files(edges.parent).items() if own == wanted] * (wanted != stem)
+    return [p for p, own in data_files(edges.parent, "nodes").items() if own == wanted] * (
+        wanted != stem
+    )
 
 
 def only_file(folder: Path, besides: tuple[Path, ...] = ()) -> Path:

@@ -15,6 +15,7 @@ from kge_keras.io.relational.conversion import about_rows
 from kge_keras.io.relational.mapping import Column
 from kge_keras.io.relational.table import Table, table_of
 from kge_keras.io.statements import Statements, joined, pairs
+from kge_keras.io.values import among
 
 NEO4J_TYPES = r":(string|int|long|short|float|double|boolean|(local)?date(time)?)(\[\])?$"
 
@@ -44,7 +45,7 @@ def read_nodes(cells: Cells, ends: pd.Series, notes: list[str]) -> Statements:
     ids = {
         name: in_id_space(own, name) for name, own in table.columns.items() if own.index.is_unique
     }
-    held = {name: own.drop_duplicates().isin(ends).sum() for name, own in ids.items()}
+    held = {name: among(own.drop_duplicates(), ends).sum() for name, own in ids.items()}
     key = max(ids, key=lambda name: (held[name], kinds.id_stem(name) == ()))
     if not held[key]:
         notes.append(f"No column of {cells.title} holds the ends of the edges, so it was not used.")

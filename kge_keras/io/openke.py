@@ -10,6 +10,7 @@ from kge_keras.io.columns import header
 from kge_keras.io.files import read_utf8
 from kge_keras.io.folders import data_files
 from kge_keras.io.statements import Statements
+from kge_keras.io.values import among
 
 ORDER = {"head": 0, "relation": 2, "tail": 1}
 
@@ -41,7 +42,7 @@ def read_openke(folder: Path, notes: list[str]) -> dict[str, Statements]:
         facts = header.filled_columns(cells, ORDER, "", None)
         for role in ORDER:
             kind = "relation" if role == "relation" else "entity"
-            if (is_unknown := ~facts[role].isin(labels[kind].index)).any():
+            if (is_unknown := ~among(facts[role], labels[kind].index)).any():
                 problem = (
                     f"the {role} {facts[role][is_unknown].iloc[0]!r} is not in {files[kind].name}. "
                     "OpenKE's order is head, tail, relation."

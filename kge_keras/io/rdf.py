@@ -10,7 +10,7 @@ import pyoxigraph as rdf
 
 from kge_keras.errors import UserError
 from kge_keras.io.cells import TRIPLE, grid
-from kge_keras.io.files import read_utf8, stem_and_format
+from kge_keras.io.files import check_limits, read_utf8, stem_and_format
 from kge_keras.io.sniffing import HEAD_BYTES
 from kge_keras.io.statements import Statements, with_types
 
@@ -38,6 +38,8 @@ def read_rdf(path: Path, ending: str, notes: list[str]) -> Statements:
     syntax, stem = rdf.RdfFormat.from_extension(ending), stem_and_format(path)[0]
     # The text is UTF-8 by now, whatever it declares.
     text = re.sub(rb"\A\s*<\?xml[^>]*>", b"", read_utf8(path, notes))
+    if ending == "rdf" and b"<!ENTITY" in text:
+        check_limits(f"{path}, unpacked,", bytes=_expanded_size(text))
     quads = rdf.parse(text, syntax, base_iri=BASE, lenient=True)
     anonymous: dict[str, str] = {}
 
@@ -81,6 +83,18 @@ def read_rdf(path: Path, ending: str, notes: list[str]) -> Statements:
     if len(literals):
         notes.append(f"Statements in {path.name} that have a literal: {len(literals):,}.")
     return found
+
+
+def _expanded_size(text: bytes) -> int:
+    """Of XML, once the parser has written out each entity that it declares or uses."""
+    sizes: dict[bytes, int] = {}
+
+    def size(part: bytes) -> int:
+        return len(part) + sum(sizes.get(name, 0) for name in re.findall(rb"&([^&;]+);", part))
+
+    for name, _, value in re.findall(rb"""(?s)<!ENTITY[\s%]*(\S+)\s*(["'])(.*?)\2""", text):
+        sizes[name] = size(value)
+    return size(text)
 
 
 def n_triples(facts: Iterable[Iterable[str]]) -> bytes:

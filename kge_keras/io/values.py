@@ -1,10 +1,13 @@
 """What a column of text holds: numbers, dates, marks of truth, or signs for nothing."""
 
 import warnings
+from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 from pandas.tseries.api import guess_datetime_format
 
 MOST = 0.9  # of a column's values, which decide its type
@@ -32,6 +35,12 @@ class Typed(NamedTuple):
 
 def share(flags: pd.Series) -> float:
     return float(flags.mean()) if len(flags) else 0.0
+
+
+def among(values: pd.Series, others: Collection[str]) -> pd.Series:
+    """As `isin`, which takes each of the others through Python."""
+    own, known = (pa.array(part, pa.large_string()) for part in (values, others))
+    return pd.Series(np.asarray(pc.is_in(own, known)), values.index, bool)
 
 
 def is_whole(values: pd.Series) -> bool:

@@ -20,6 +20,7 @@ from kge_keras.io import files
 from kge_keras.io.tables import write_table
 
 EX, RDFS = "http://e.org/", "http://www.w3.org/2000/01/rdf-schema#"
+RDF = "http://www.w3.org/1999/02/22-rdf-syntax-ns#"
 TURTLE = f"""@prefix ex: <{EX}> . @prefix rdfs: <{RDFS}> .
 ex:Cat rdfs:subClassOf ex:Pet ; rdfs:label "Katze"@de, "cat"@en ; ex:legs 4 ;
   ex:named "1758-01-01"^^<http://www.w3.org/2001/XMLSchema#date> ; ex:eats ex:Fish .
@@ -207,6 +208,17 @@ def test_an_archive_writes_nowhere_else_and_is_named_in_errors(tmp_path):
             zipped.writestr(f"{folder}/train.txt", CSV)
     with pytest.raises(UserError, match=r"more than one train\.txt"):
         load_graph(path)
+
+
+def test_xml_entities_abbreviate_but_cannot_swell_past_all_limits(write, monkeypatch):
+    monkeypatch.setitem(files.LIMITS, "bytes", 100_000)
+    nested = "".join(f'<!ENTITY a{n + 1} "{f"&a{n};" * 10}">' for n in range(2))
+    start = f'<!DOCTYPE r [<!ENTITY a0 "{EX}">{nested}]><r:RDF xmlns:r="{RDF}" xmlns:e="{EX}">'
+    body = '<r:Description r:about="&a0;a"><e:p r:resource="&a{};b"/></r:Description></r:RDF>'
+    graph = load_graph(write(start + body.format(0), "a.owl"))
+    assert labelled(graph) == [[f"{EX}a", f"{EX}p", f"{EX}b"]]
+    with pytest.raises(UserError, match="unpacked, holds more than the limit"):
+        load_graph(write(start + body.replace("&a{};", "&a2;" * 100), "a.owl"))
 
 
 def test_sheets_of_nodes_and_edges(tmp_path):

@@ -6,6 +6,7 @@ from itertools import combinations
 import pandas as pd
 
 from kge_keras.io import values
+from kge_keras.io.values import among
 
 SAMPLE_ROWS = 50_000
 
@@ -56,7 +57,7 @@ class Shape:
 
     def overlap(self, other: "Shape") -> float:
         """The share of the smaller set of labels that the other has too."""
-        return self.labels.isin(other.labels).sum() / max(1, min(self.distinct, other.distinct))
+        return among(self.labels, other.labels).sum() / max(1, min(self.distinct, other.distinct))
 
     def mirrors(self, other: "Shape") -> bool:
         """Whether each column's value tells the other's."""
@@ -99,7 +100,7 @@ def likeliest_triple(shapes: dict[int, Shape]) -> dict[str, int]:
 
     def fit(ends: tuple[int, int]) -> tuple:
         head, tail = (shapes[at] for at in ends)
-        shared = head.labels.isin(tail.labels).sum() * (not head.cells.equals(tail.cells))
+        shared = among(head.labels, tail.labels).sum() * (not head.cells.equals(tail.cells))
         return shared, ends == (usable[0], usable[2])
 
     head, tail = max(combinations(usable, 2), key=fit)

@@ -11,6 +11,7 @@ from kge_keras.io.relational import keys, kinds
 from kge_keras.io.relational.mapping import LINKING, Column, Mapping, of_kind
 from kge_keras.io.relational.table import Table
 from kge_keras.io.statements import Statements, attribute_rows, joined, note_doubts, pairs
+from kge_keras.io.values import among
 
 
 class Converter:
@@ -75,11 +76,13 @@ class Converter:
         if not (key := of_kind(columns := self.mapping[table.name], "key")):
             raise UserError(f"In the mapping, {place} refers to {table.name}, which has no key.")
         ids = table.columns[key[0]]
-        if not cells.isin(ids).all():
+        if not among(cells, ids).all():
             by_name = pd.Series(ids.array, _names(table, columns).loc[ids.index].array)
             by_name = by_name[~by_name.index.duplicated(keep=False)]
-            cells = cells.where(cells.isin(ids) | ~cells.isin(by_name.index), cells.map(by_name))
-        if len(lost := cells[~cells.isin(ids)]):
+            cells = cells.where(
+                among(cells, ids) | ~among(cells, by_name.index), cells.map(by_name)
+            )
+        if len(lost := cells[~among(cells, ids)]):
             example = f"such as {lost.iloc[0][:40]!r}"
             self.notes.append(f"Values of {place} not in {table.name}, {example}: {len(lost):,}.")
         return cells, columns[key[0]]

@@ -14,6 +14,7 @@ from kge_keras.io.relational.keys import find_key, stem_of, table_words, thing_o
 from kge_keras.io.relational.mapping import LINKING, Column, Mapping
 from kge_keras.io.relational.references import KIN, Key, refers_to
 from kge_keras.io.relational.table import Table
+from kge_keras.io.values import among
 
 Place = tuple[str, str]  # a table's name and a column's
 
@@ -64,7 +65,7 @@ class Inference:
             to, fitting = refers_to(table, name, cells, self.keys)
             key = self.keys.get(to)
             ids = key.table.columns[key.name] if key else cells[:0]
-            if not cells.isin(ids).all() and (is_id or not values.is_measure(cells)):  # noqa: SIM102
+            if not among(cells, ids).all() and (is_id or not values.is_measure(cells)):  # noqa: SIM102
                 if separator := kinds.separator_of(name, cells, ids):
                     cells = kinds.items(cells, separator)
                     to, fitting = refers_to(table, name, cells, self.keys)
@@ -85,7 +86,7 @@ class Inference:
         for other in self.tables.values():
             names = self._of_kind(other, "name")
             if other.name not in {table.name, *joined} and len(names) == 1:
-                held = values.share(cells.drop_duplicates().isin(other.columns[names[0]]))
+                held = values.share(among(cells.drop_duplicates(), other.columns[names[0]]))
                 if held >= 0.8 and other.is_unique(names[0]):
                     return other.name
         return ""
@@ -95,7 +96,7 @@ class Inference:
         for name, cells in self._open(table):
             column = kinds.own_kind(name, cells, table.cells.decimal)
             # A copy of other rows' names would make a second entity of each.
-            is_copy = column.kind == "category" and any(cells.isin(n).mean() > 0.8 for n in known)
+            is_copy = column.kind == "category" and any(among(cells, n).mean() > 0.8 for n in known)
             self.found[table.name, name] = Column("text") if is_copy else column
 
     def _link(self, table: Table) -> None:
@@ -151,7 +152,10 @@ class Inference:
         for place, column in self.found.items():
             is_plain = not kinds.is_prose(place[1]) and kinds.id_stem(place[1]) is None
             if column == Column("text") and is_plain and place not in self.fixed:  # noqa: SIM102
-                if place[1] in categories or values.share(self._labels(place).isin(labels)) >= 0.2:
+                if (
+                    place[1] in categories
+                    or values.share(among(self._labels(place), labels)) >= 0.2
+                ):
                     self.found[place] = Column("category")
 
     def _keep_ids_apart(self) -> None:
@@ -171,7 +175,7 @@ class Inference:
             for one, other in permutations(places, 2)
             if ({one, other} <= keys or {one, other} <= ids or one in keys & ids)
             and things[one] != things.get(other)
-            and labels[one].isin(labels[other]).any()
+            and among(labels[one], labels[other]).any()
         }
         for place in set(places) - self.fixed:
             own = labels[place]

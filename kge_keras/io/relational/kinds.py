@@ -9,7 +9,7 @@ from kge_keras.io import values
 from kge_keras.io.cells import ITEM
 from kge_keras.io.columns import naming
 from kge_keras.io.relational.mapping import Column
-from kge_keras.io.values import share
+from kge_keras.io.values import among, share
 
 ENOUGH_ROWS = 20  # in a smaller table, a category need not repeat
 MIN_REPEATED = 0.25  # of a category's cells, whose value another row has too
@@ -67,7 +67,7 @@ def separator_of(name: str, cells: pd.Series, ids: Collection[str] = ()) -> str:
         if parts.empty or mean_words(parts) > 4:
             continue
         is_usual = separator != "," and len(several) >= 0.01 * cells.nunique()
-        if is_usual or share(parts.isin(ids)) >= 0.5:
+        if is_usual or share(among(parts, ids)) >= 0.5:
             return separator
         # The parts of "Paris, France" keep their places, but the items of a list move about.
         everything = items(cells.drop_duplicates().reset_index(drop=True), separator)

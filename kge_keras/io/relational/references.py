@@ -9,6 +9,7 @@ from kge_keras.io import values
 from kge_keras.io.columns import naming
 from kge_keras.io.relational.keys import singular, stem_of, table_words, thing_of
 from kge_keras.io.relational.table import Table
+from kge_keras.io.values import among
 
 # Numbers from 1 fit many keys by chance, so such a column is joined only if its name says so.
 KIN = {"parent", "previous", "next", "successor", "predecessor", "reply"}
@@ -31,7 +32,7 @@ def refers_to(
     labels, stem = cells.drop_duplicates(), stem_of(table, name)
     is_whole = values.is_whole(labels)
     held = {
-        own: values.share(labels.isin(key.table.columns[key.name])) for own, key in keys.items()
+        own: values.share(among(labels, key.table.columns[key.name])) for own, key in keys.items()
     }
     # `orders` lists orders if it holds words, but counts them if it holds numbers.
     words = naming.words(name) if is_whole else tuple(map(singular, naming.words(name)))
