@@ -1,14 +1,21 @@
-"""Show where the default committee's gain comes from, with the members of a finished run.
+"""Show where the default committee's gain comes from, with the embeddings of a finished run.
 
-python benchmarks/ablation.py RUN [--finetune]
+python benchmarks/ablation.py RUN [--attributes FILE] [--encoder NAME] [--from-row N] [--finetune]
+
+Each row adds to the one above, and is fitted on validation facts. It gives the filtered test MRR,
+the seconds that the fit took, and the microseconds for ranking one question.
 """
 
-import sys
+import argparse
+import time
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from kge_keras import Committee, Structure, load
+from kge_keras.graph.assembly import with_attributes, with_names
+from kge_keras.io.sides import read_attributes
 from kge_keras.run.stages import Stages
 from kge_keras.scoring.evaluation import Evaluator
 from kge_keras.training.monitor import Monitor
@@ -23,31 +30,76 @@ class Unlinked(Structure):
         return keys, values * np.float32(kept)
 
 
-run = load(sys.argv[1])
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("run")
+parser.add_argument("--attributes")
+parser.add_argument("--encoder")
+parser.add_argument("--from-row", type=int, default=0)
+parser.add_argument("--finetune", action="store_true")
+args = parser.parse_args()
+run = load(args.run)
 if run.metrics["folded_in"]:
-    sys.exit("This run has trained on its test facts. Use one made from a folder of splits.")
-recipe = replace(run.recipe, finetuning=replace(run.recipe.finetuning, epochs=2))
-stages, (*embeddings, structure) = Stages(run.graph, recipe, Monitor()), run.committee.members
+    parser.error("This run has trained on its test facts. Use one made from a folder of splits.")
+graph = run.graph
+if args.attributes:
+    found = read_attributes(args.attributes, pd.Series(graph.entities.labels), [])
+    graph = with_attributes(with_names(graph, found, []), found.attributes, [])
+embeddings = [member for member in run.committee.members if member.has_vectors]
+structure = next(member for member in run.committee.members if member.explains)
 
 
-def stored(name, split="test"):
-    return run.metrics[split][name]["filtered"]["average"]["mrr"]
+def stages(*optional, encoder="", **settings):
+    return Stages(
+        graph, replace(run.recipe, optional=optional, encoder=encoder, **settings), Monitor()
+    )
 
 
-def show(title, committee, weigh=False):
-    if weigh:
-        stages.weigh(committee)
-    ranks = Evaluator(committee, run.knowledge.known, ["committee"]).ranks(run.graph.test)
-    print(f"{np.mean(1 / ranks['committee']['filtered']):.3f}  {title}", flush=True)
+def blind():
+    own = stages()
+    return own.weighed(
+        [*embeddings, Unlinked.create("structure", own.context, structure.rule_table())]
+    )
 
 
-best = max((member.name for member in embeddings), key=lambda name: stored(name, "valid"))
-print(f"Filtered test MRR on {run.graph.name}\n{stored(best):.3f}  best member ({best})")
-show("the paper's product", Committee(embeddings))
-show("learned weights", Committee(embeddings), weigh=True)
-blind = Unlinked.create("structure", stages.context, structure.rule_table())
-show("and the structure member, blind to direct links", Committee([*embeddings, blind]), weigh=True)
-print(f"{stored('committee'):.3f}  and the whole structure member: the default")
-if "--finetune" in sys.argv:
-    stages.finetune(run.committee)
-    show(f"and joint fine-tuning, to epoch {stages.best_epochs['finetuning']}", run.committee)
+def joined(*optional, **settings):
+    return lambda: stages(*optional, **settings).weighed([*embeddings, structure])
+
+
+def finetuned():
+    own = stages(finetuning=replace(run.recipe.finetuning, epochs=2))
+    own.finetune(committee := own.weighed([*embeddings, structure]))
+    return committee
+
+
+best = max(embeddings, key=lambda m: run.metrics["valid"][m.name]["filtered"]["average"]["mrr"])
+rows = {
+    f"the best embedding ({best.name})": lambda: Committee([best]),
+    "the paper's product": lambda: Committee(embeddings),
+    "learned weights": lambda: stages().weighed(embeddings),
+    "the structure member, blind to direct links": blind,
+    "the whole structure member": joined(),
+    "neighbours": joined("neighbours"),
+    "the second look": joined("neighbours", "second_look"),
+}
+if len(graph.attributes):
+    rows["text and numbers"] = joined(*run.recipe.optional)
+if args.encoder:
+    rows["the encoder"] = joined(*run.recipe.optional, encoder=args.encoder)
+if args.finetune:
+    rows["the whole structure member, and joint fine-tuning"] = finetuned
+for number, (title, fit) in list(enumerate(rows.items()))[args.from_row :]:
+    start = time.perf_counter()
+    committee = fit()
+    fitted, evaluator = (
+        time.perf_counter(),
+        Evaluator(committee, run.knowledge.known, ["committee"]),
+    )
+    mrr = np.mean(1 / evaluator.ranks(graph.test)["committee"]["filtered"])
+    ranked = time.perf_counter()
+    evaluator.ranks(again := graph.test[:3000])
+    each = (time.perf_counter() - ranked) / (2 * len(again)) * 1e6
+    kept = ", ".join(member.name for member in committee.members[len(embeddings) :])
+    print(
+        f"{number}  {mrr:.3f}  {fitted - start:4.0f} s  {each:5.0f} µs  {title} [{kept}]",
+        flush=True,
+    )

@@ -24,10 +24,10 @@ if run.metrics["folded_in"]:
 halves = np.array_split(np.random.default_rng(0).permutation(run.graph.valid), 2)
 graphs, rows = [replace(run.graph, valid=half) for half in halves], []
 for weighed in graphs:
-    Stages(weighed, run.recipe, Monitor()).weigh(run.committee)
+    committee = Stages(weighed, run.recipe, Monitor()).weighed(run.committee.members)
     for graph in graphs:
-        calibration = calibrate(run.committee, graph)
-        found = Measures(run.graph, run.committee).probabilities(calibration, 10**8)
+        calibration = calibrate(committee, graph)
+        found = Measures(run.graph, committee).probabilities(calibration, 10**8)
         figures = found["classification"] | found["completion"]
         rows.append(figures | {"calibrated on": "the same" if graph is weighed else "the other"})
 shown = ["accuracy", "expected_calibration_error", "mean_probability", "precision"]

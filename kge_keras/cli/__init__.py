@@ -43,7 +43,9 @@ def _check_inputs(args: Namespace) -> None:
     if hasattr(args, "recipe"):
         args.set = dict(args.set)
         args.set |= {
-            key: own for key in ("seed", "split") if (own := getattr(args, key)) is not None
+            key: own
+            for key in ("seed", "split", "encoder")
+            if (own := getattr(args, key, None)) is not None
         }
         if args.recipe or not earlier:
             args.recipe = load_recipe(args.recipe or "default", args.set)

@@ -34,6 +34,7 @@ def parser() -> argparse.ArgumentParser:
     add("--data", help=f"{DATA} (default: a sample of countries and cities)")
     _reading(add)
     _recipe(add)
+    add("--encoder", metavar="NAME_OR_FOLDER", help="a pretrained sentence encoder for the text")
     add("--out", metavar="RUN", help="the run folder (default: runs/NAME-N)")
     add("--export-dir", metavar="DIR", help="gets the SavedModel (default: saved_models/NAME)")
     add("--resume", action="store_true", help="continue an unfinished run")

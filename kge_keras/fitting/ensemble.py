@@ -1,12 +1,16 @@
 """Learns how much each member counts, for each directed relation, from validation facts."""
 
+from operator import itemgetter
+
 import numpy as np
 import tensorflow as tf
 
 from kge_keras.fitting.named import Named
 from kge_keras.fitting.regression import Prior, Regression
 from kge_keras.fitting.shortlist import Shortlists, negative_log_likelihood
-from kge_keras.model import Committee, FactIndex, Ids, product_of_sigmoids
+from kge_keras.fitting.significance import halves, is_gain, reciprocal_ranks
+from kge_keras.graph import questions
+from kge_keras.model import Committee, FactIndex, Ids, Member, product_of_sigmoids
 from kge_keras.recipes import Ensemble
 from kge_keras.scoring import Block, Evaluator, affordable_facts
 
@@ -16,8 +20,10 @@ STRAIGHT = -40.0
 
 def fit_ensemble(
     committee: Committee, facts: np.ndarray, known: FactIndex, limit: int, settings: Ensemble
-) -> None:
+) -> list[str]:
     """Fit the ensemble weights, and any member's feature weights, to rank `facts` well.
+
+    Returns the optional members that do not help, and which get no weight.
 
     Args:
         committee: Its members are trained, and have not seen `facts`.
@@ -29,35 +35,81 @@ def fit_ensemble(
     plain = sum(not member.FEATURES for member in members)
     _weigh_straight(committee, [1 if member.FEATURES else 1 / plain for member in members])
     if not len(facts):
-        return
-    most = min(settings.max_facts, affordable_facts(known.num_entities, settings.max_scores, 500))
-    sample = np.random.default_rng(0).permutation(facts)[:most]
+        return []
+    sample, useless = affordable_sample(facts, known, settings), list[str]()
 
     def describe(block: Block, ids: Ids) -> list[tf.Tensor]:
         return [
-            member.features(block.anchors, block.directed, ids)
-            if member.FEATURES
-            else tf.gather(scores, ids, batch_dims=1)
+            block.features(member, ids) if member.FEATURES else tf.gather(scores, ids, batch_dims=1)
             for member, scores in zip(members, block.members, strict=True)
         ]
 
     shortlists = Shortlists(committee, sample, known, limit, describe, settings)
-    for _ in range(settings.rounds):
-        _fit(committee, settings, shortlists)
+    for turn in reversed(range(settings.rounds)):
+        lists = shortlists()
+        if not turn and any(member.is_optional for member in members):
+            useless = _useless(committee, settings, lists, halves(questions(sample)))
+        _fit(committee, settings, lists, useless)
     if len(checked := sample[: settings.check_facts]):
         ranks = Evaluator(committee, known, num_candidates=limit).ranks(checked)
         together, *alone = (np.mean(1 / own["filtered"]) for own in ranks.values())
         if max(alone) > together:  # that member takes over
             _weigh_straight(committee, np.eye(len(alone))[np.argmax(alone)])
+            return [
+                m.name for at, m in enumerate(members) if m.is_optional and at != np.argmax(alone)
+            ]
+    return useless
 
 
-def _fit(committee: Committee, settings: Ensemble, shortlists: Shortlists) -> None:
-    directed, values, log_weights = shortlists()
+def affordable_sample(facts: np.ndarray, known: FactIndex, settings: Ensemble) -> np.ndarray:
+    most = min(settings.max_facts, affordable_facts(known.num_entities, settings.max_scores, 500))
+    return np.random.default_rng(0).permutation(facts)[:most]
+
+
+def _useless(committee: Committee, settings: Ensemble, lists: tuple, half: np.ndarray) -> list[str]:
+    """The optional members that gain nothing, when each half is ranked by the other's weights.
+
+    Together they must beat a fit without them, and each must be missed when it is taken away.
+    """
+    members = committee.members
+    optional = [member.name for member in members if member.is_optional]
+
+    def terms(silent: list[str]) -> dict[str, np.ndarray]:
+        """Each member's term of the log-product."""
+        found = np.zeros((len(members), len(half), lists[2].shape[1] + 1), np.float32)
+        for is_held in (half == 0, half == 1):
+            _fit(committee, settings, tf.nest.map_structure(itemgetter(~is_held), lists), silent)
+            directed, values, _ = tf.nest.map_structure(itemgetter(is_held), lists)
+            weights = committee.ensemble_weights_of(directed)
+            own = [m.FEATURES and tf.gather(m.feature_weights.value, directed) for m in members]
+            for at, scores in enumerate(_scores(members, [*map(tf.constant, values)], own)):
+                found[at, is_held] = product_of_sigmoids([scores], weights[:, at : at + 1])
+        return {member.name: own for member, own in zip(members, found, strict=True)}
+
+    def ranks(parts: dict[str, np.ndarray], without: str = "") -> np.ndarray:
+        scores = np.sum([own for name, own in parts.items() if name != without], axis=0)
+        return reciprocal_ranks(scores, np.exp(lists[2]))
+
+    together = ranks(everyone := terms([]))
+    useless = [name for name in optional if not is_gain(together - ranks(everyone, name))]
+    is_better = useless != optional and is_gain(together - ranks(terms(optional)))
+    return useless if is_better else optional
+
+
+def _scores(members: list[Member], values: list, by_feature: list) -> list[tf.Tensor]:
+    return [
+        tf.reduce_sum(own * weights[..., None], 1) if member.FEATURES else own
+        for member, own, weights in zip(members, values, by_feature, strict=True)
+    ]
+
+
+def _fit(committee: Committee, settings: Ensemble, lists: tuple, silent: list[str]) -> None:
+    directed, values, log_weights = lists
     members, plain = committee.members, sum(not member.FEATURES for member in committee.members)
     priors, scales = dict[str, Prior](), []
     for member, own in zip(members, values, strict=True):
         if member.FEATURES:
-            weight, shift, centre, spread = 1.0, -6.0, 0.0, 1.0
+            weight, shift, centre, spread = float(member.name not in silent), -6.0, 0.0, 1.0
         else:  # members score on different scales, so each is measured from its best wrong answers
             weight, shift, centre = 2 / plain, -1.0, np.median(own[:, 2])
             spread = max(own[:, 1:].std(axis=1).mean(), 1e-12)
@@ -75,10 +127,7 @@ def _fit(committee: Committee, settings: Ensemble, shortlists: Shortlists) -> No
 
     def loss(fitted: Named, values: list[tf.Tensor], log_weights: tf.Tensor) -> tf.Tensor:
         weights, by_feature = unpack(fitted)
-        scores = [
-            tf.reduce_sum(own * w[..., None], 1) if member.FEATURES else own
-            for member, own, w in zip(members, values, by_feature, strict=True)
-        ]
+        scores = _scores(members, values, by_feature)
         log_share = -negative_log_likelihood(product_of_sigmoids(scores, weights), log_weights)
         return (1 - tf.exp(settings.focus * log_share)) / settings.focus
 

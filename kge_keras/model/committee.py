@@ -50,6 +50,14 @@ class Committee(Trainable):
         )
         self.built = True
 
+    # These two are no properties, since Keras would save the members under their names.
+    def first_members(self) -> list[Member]:
+        """Those that score every entity. Any other reranks the best of their product."""
+        return [member for member in self.members if not member.reranks]
+
+    def reranker(self) -> Member | None:
+        return next((member for member in self.members if member.reranks), None)
+
     def with_members(self, members: Sequence[Member]) -> "Committee":
         """Their committee, with the weights of their namesakes here, and no optimizer."""
         names, committee = [member.name for member in self.members], Committee(members)

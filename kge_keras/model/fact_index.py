@@ -88,10 +88,14 @@ class SparseMatrix(Table):
         values = tf.scatter_nd(which[:, None], tf.gather(read(self.rows), places), [tf.size(keys)])
         return tf.reshape(values, tf.shape(keys))
 
-    def dense_rows(self, ids: Ids) -> tf.Tensor:
+    def entries(self, ids: Ids) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+        """Each entry of those rows: which of them, its column and its value."""
         rows, places = self.find(tf.cast(ids, tf.int64) * self.width, self.width)
         columns = tf.cast(tf.gather(read(self.keys), places) % self.width, tf.int32)
-        values = tf.gather(read(self.rows), places)
+        return rows, columns, tf.gather(read(self.rows), places)
+
+    def dense_rows(self, ids: Ids) -> tf.Tensor:
+        rows, columns, values = self.entries(ids)
         return tf.scatter_nd(tf.stack([rows, columns], 1), values, [tf.size(ids), self.width])
 
 
@@ -128,9 +132,11 @@ class FactIndex(Table):
         """The same as rows of (question, answer), which index a matrix of scores."""
         return tf.stack(self.answers(anchors, directed), 1)
 
-    def neighbours(self, anchors: Ids) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+    def neighbours(
+        self, anchors: Ids, most: int | None = None
+    ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
         """Each fact about each anchor: which anchor, the directed relation, and the answer."""
-        rows, places = self.find(self._key(anchors), self.num_directed * self.num_entities)
+        rows, places = self.find(self._key(anchors), self.num_directed * self.num_entities, most)
         keys = tf.gather(read(self.keys), places)
         directed, answers = keys // self.num_entities % self.num_directed, keys % self.num_entities
         return rows, tf.cast(directed, tf.int32), tf.cast(answers, tf.int32)

@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from kge_keras.errors import UserError, near_matches
 from kge_keras.graph import HEAD, TAIL, Renumbering
+from kge_keras.graph.descriptions import Descriptions
 from kge_keras.model.constraints import Constraints
 from kge_keras.model.fact_index import Ids
 from kge_keras.recipes import Recipe
@@ -38,6 +39,7 @@ class Context(NamedTuple):
     concepts: np.ndarray
     sizes: tuple[int, int]  # the numbers of entities and relations
     recipe: Recipe
+    described: Descriptions | None = None
 
 
 class Member(keras.layers.Layer):
@@ -55,6 +57,8 @@ class Member(keras.layers.Layer):
     FEATURES: ClassVar[dict[str, float]] = {}
     has_vectors: ClassVar[bool] = False  # whether it states `vectors`
     explains: ClassVar[bool] = False  # whether it states `explain` and `promise`
+    reranks: ClassVar[bool] = False  # whether it states `rescore`, for a shortlist
+    is_optional: ClassVar[bool] = False  # whether it is left out where it does not help
     constraints: Constraints | None = None  # the schema of its facts, which tasks may share
 
     def __init__(self, num_entities: int, num_relations: int, **kwargs: Any) -> None:
@@ -73,6 +77,11 @@ class Member(keras.layers.Layer):
         raise NotImplementedError
 
     @classmethod
+    def suits(cls, context: Context) -> bool:
+        """Whether there is anything for it to read."""
+        return True
+
+    @classmethod
     def create(cls, name: str, context: Context) -> Self:
         """A new member, with whatever it reads directly from the facts."""
         raise NotImplementedError
@@ -86,7 +95,12 @@ class Member(keras.layers.Layer):
         entities, relations = map(np.arange, context.sizes)
         return self.warm_start(context, Renumbering(entities, relations))
 
-    def score_all(self, anchors: Ids, directed: Ids) -> tf.Tensor:
+    def prepare(self, anchors: Ids, directed: Ids) -> tuple:
+        """Any tensors for these flat questions that both `score_all` and `features` need. A scan
+        passes them to those as further arguments, so that the work is done once."""
+        return ()
+
+    def score_all(self, anchors: Ids, directed: Ids, *prepared: tf.Tensor) -> tf.Tensor:
         """Score every entity as the answer: [groups, size, entities]."""
         everyone = tf.zeros_like(anchors)[..., None] + tf.range(self.num_entities)
         return self.score_candidates(anchors, directed, everyone)
@@ -118,8 +132,12 @@ class Member(keras.layers.Layer):
         """One that ranks alike but may be faster, for as long as the weights do not change."""
         return self
 
-    def features(self, anchors: Ids, directed: Ids, ids: Ids) -> tf.Tensor:
+    def features(self, anchors: Ids, directed: Ids, ids: Ids, *prepared: tf.Tensor) -> tf.Tensor:
         """For flat questions and candidates [questions, n]: [questions, features, n]."""
+        raise NotImplementedError
+
+    def rescore(self, inputs: tf.Tensor, directed: Ids) -> tf.Tensor:
+        """What to add to a shortlist's log-products, from `Block.shortlist`'s inputs."""
         raise NotImplementedError
 
     def vectors(self, ids: Ids) -> tf.Tensor:

@@ -1,4 +1,12 @@
 """Recipes: the settings of a run, as TOML. Nothing here imports TensorFlow."""
 
 from kge_keras.recipes.files import differences, load_recipe, to_toml
-from kge_keras.recipes.settings import Ensemble, MemberRecipe, Recipe, Rules, Sampling, Stage
+from kge_keras.recipes.settings import (
+    Ensemble,
+    Likeness,
+    MemberRecipe,
+    Recipe,
+    Rules,
+    Sampling,
+    Stage,
+)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 import msgspec
 from msgspec import Meta
@@ -14,6 +14,7 @@ Whole = Annotated[int, Meta(ge=0)]
 Count = Annotated[int, Meta(ge=1)]
 Amount = Annotated[float, Meta(ge=0, le=1e38)]
 Positive = Annotated[float, Meta(gt=0, le=1e38)]
+Optional = Literal["neighbours", "text", "numbers", "second_look"]
 
 
 class Checked:
@@ -99,6 +100,24 @@ class Rules(Checked):
 
 
 @dataclass(frozen=True, kw_only=True)
+class Likeness(Checked):
+    """How the text and neighbours members find and use the entities that are alike."""
+
+    listed: Count = 48  # of an entity's most similar others, by each measure
+    closest: Count = 8  # of those, whose facts count as evidence
+    fan_out: Count = 32  # links are not followed from an entity with more
+    unseen_misses: Positive = 5  # as for the rules of the structure member
+    max_products: Count = 10**8  # for one measure; the commonest words or traits are left out
+    max_facts: Count = 2_000_000  # a larger graph gets no neighbours member
+    max_compared: Count = 200_000  # with more entities, an encoder's nearest are not listed
+    max_listed: Count = 4_000_000  # by one measure in all, which shortens a large graph's lists
+    dim: Count = 256  # of an encoder's vectors that are kept
+
+    def length(self, num_entities: int) -> int:
+        return max(2, min(self.listed, self.max_listed // num_entities))
+
+
+@dataclass(frozen=True, kw_only=True)
 class Ensemble(Checked):
     """How the members' weights are fitted on validation facts."""
 
@@ -112,6 +131,10 @@ class Ensemble(Checked):
     max_facts: Count = 20_000
     max_scores: Count = 2 * 10**9  # ranked in one round
     check_facts: Whole = 4000  # on which a member that beats the committee takes over; 0 for never
+    min_facts: Count = 100  # with fewer, no optional member could show that it helps
+    shortlist: Count = 40  # candidates of a question that get a second look
+    hidden_units: Count = 32  # of the second look
+    weight_decay: Amount = 1.0  # of the second look
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -121,12 +144,16 @@ class Recipe(Checked):
     members: dict[str, MemberRecipe]
     finetuning: Stage
     rules: Rules = Rules()
+    likeness: Likeness = Likeness()
     ensemble: Ensemble = Ensemble()
     seed: Annotated[int, Meta(ge=0, lt=2**31)] = 0
     # The shares of train, valid and test, for data that is not split. By default 10% are held out
     # for each of the two, up to 20,000 facts.
     split: tuple[Amount, ...] = ()
     structure: bool = False  # add the member that reads the training facts directly
+    # With that member and `learn_say`, these join where they help on the validation facts.
+    optional: tuple[Optional, ...] = get_args(Optional)
+    encoder: str = ""  # a pretrained sentence encoder for the text: a folder or a Hugging Face name
     max_hops: Annotated[int, Meta(ge=1, le=3)] = 3  # in the body of its rules
     learn_say: bool = False  # fit each member's weight, for each relation and direction
     stop_on: Literal["raw", "filtered"] = "filtered"  # the MRR that training watches
@@ -139,6 +166,7 @@ class Recipe(Checked):
         super().__post_init__()
         object.__setattr__(self, "fixed", tuple(sorted(set(self.fixed))))
         object.__setattr__(self, "split", tuple(self.split))
+        object.__setattr__(self, "optional", tuple(self.optional))
         require_shares(self.split)
         if not self.members:
             raise UserError("A recipe needs at least one member, such as [members.complex].")
@@ -154,6 +182,12 @@ class Recipe(Checked):
         """Each member's name and scorer, in the committee's order."""
         own = {name: member.scorer for name, member in self.members.items()}
         return own | ({"structure": "structure"} if self.structure else {})
+
+    @property
+    def candidates(self) -> list[str]:
+        """The optional members that get a trial. A member of the recipe's own keeps its name."""
+        is_tried = self.structure and self.learn_say
+        return [name for name in self.optional if is_tried and name not in self.members]
 
     def seed_of(self, name: str) -> int:
         """The seed of a member or a stage, which does not depend on which others there are."""

@@ -3,6 +3,7 @@
 import numpy as np
 
 from kge_keras.graph import Graph
+from kge_keras.io.pretrained import SUGGESTED
 from kge_keras.model import Committee
 from kge_keras.run.measures import Measures
 from kge_keras.run.stages import Stages
@@ -28,7 +29,7 @@ def learn(stages: Stages, earlier: WarmStart | None) -> tuple[Committee, Calibra
         heirs = (member.warm_start(stages.context, earlier.old_ids) for member in members)
         committee = Committee([stages.refresh(m, graph.train, fresh, "update") for m in heirs])
         if not (inherited := earlier.hand_fit_to(committee) if earlier.keeps_fit else None):
-            stages.weigh(committee)
+            committee = stages.weighed(committee.members)
     else:
         committee = stages.fit(stages.new_members(), measure_pretrained)
 
@@ -53,7 +54,8 @@ def learn(stages: Stages, earlier: WarmStart | None) -> tuple[Committee, Calibra
         "best_epochs": stages.best_epochs,
         "drift": earlier.drift if earlier and inherited else 0.0,
         "folded_in": folds_in,
-        "notes": _caveats(graph, measures, folds_in, bool(inherited)),
+        "notes": _caveats(graph, measures, folds_in, bool(inherited))
+        + _on_members(stages, committee),
     }
     if not keeps_test:
         metrics |= measures.probabilities(calibration, search_bound(graph))
@@ -86,8 +88,9 @@ def _caveats(graph: Graph, measures: Measures, folds_in: bool, inherited: bool) 
             f"With {len(graph.learnable_valid)} validation facts, the members' weights and the "
             "probabilities are rough: rely on the order alone."
         )
-    members = measures.committee.members
-    heard = np.flatnonzero(measures.committee.ensemble_weights.numpy()[..., 0].any(axis=0))
+    members = measures.committee.first_members()
+    weights = measures.committee.ensemble_weights.numpy()[:, : len(members), 0]
+    heard = np.flatnonzero(weights.any(axis=0))
     if len(heard) == 1 < len(members):
         notes.append(
             f"{members[heard[0]].name} alone ranked the validation facts better than the weighted "
@@ -95,4 +98,19 @@ def _caveats(graph: Graph, measures: Measures, folds_in: bool, inherited: bool) 
         )
     if folds_in and "test" in graph.drawn:
         notes.append("The metrics were taken before the held-out facts were folded into the model.")
+    return notes
+
+
+def _on_members(stages: Stages, committee: Committee) -> list[str]:
+    notes, names = [], [member.name for member in committee.members]
+    if stages.left_out:
+        notes.append(f"Left out for gaining nothing on validation: {', '.join(stages.left_out)}.")
+    has_text = len(stages.graph.entities.names) or (stages.graph.attributes["kind"] == "text").any()
+    if not stages.recipe.encoder and ("text" in names or (has_text and "text" in stages.left_out)):
+        notes.append(
+            "The text was read word by word. To read it for meaning too, install the extra "
+            f"[encoder] and add: --encoder {SUGGESTED}"
+        )
+    elif stages.recipe.encoder and "text" not in (*names, *stages.left_out):
+        notes.append("The encoder was not used: that needs text, validation facts and a new fit.")
     return notes

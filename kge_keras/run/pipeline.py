@@ -13,6 +13,7 @@ from kge_keras.errors import UserError
 from kge_keras.graph import Graph, load_graph
 from kge_keras.io.downloads import require_data
 from kge_keras.io.formats import Source
+from kge_keras.io.pretrained import locate_encoder
 from kge_keras.io.storage import replacing, save_arrays, save_text
 from kge_keras.io.tables import write_table
 from kge_keras.recipes import Recipe, load_recipe
@@ -42,6 +43,7 @@ def train(
     resume: bool = False,
     start_from: str | Path | None = None,
     seed: int | None = None,
+    encoder: str | Path | None = None,
     strategy: tf.distribute.Strategy | None = None,
     verbose: bool = True,
     **reading: Any,
@@ -58,6 +60,7 @@ def train(
         resume: Continue the unfinished run in `out`, with the same data and settings.
         start_from: A finished run to update. `data` is the whole graph as it now stands.
         seed: Fixes the split and the training, in place of the recipe's seed.
+        encoder: A pretrained sentence encoder for the text: a Hugging Face name or a folder.
         strategy: By default, every host in TF_CONFIG or else every local GPU.
         verbose: Show notes and progress on standard error.
         **reading: The options of `load_graph`, such as `table`, `columns` and `split`.
@@ -65,9 +68,11 @@ def train(
     strategy = strategy or default_strategy()  # before any other use of TensorFlow
     require_data(data, is_update=bool(start_from))
     parent = load(start_from) if start_from else None
-    given = {"seed": seed, "split": reading.pop("split", None)}
+    given = {"seed": seed, "encoder": encoder and str(encoder), "split": reading.pop("split", None)}
     settings = {**(settings or {}), **{key: own for key, own in given.items() if own is not None}}
     recipe = load_recipe(recipe or (parent.recipe if parent else "default"), settings)
+    if recipe.encoder:
+        locate_encoder(recipe.encoder)  # so that a wrong name does not wait for the training
     reading |= {"seed": recipe.seed, "split": recipe.split, "earlier": parent and parent.graph}
     graph = data if isinstance(data, Graph) else load_graph(data, **reading)
     graph, earlier = plan_update(graph, parent, recipe) if parent else (graph, None)

@@ -8,7 +8,9 @@ import numpy as np
 import tensorflow as tf
 
 from kge_keras.fitting.ensemble import fit_ensemble
+from kge_keras.fitting.second_look import with_second_look
 from kge_keras.graph import Graph
+from kge_keras.graph.descriptions import Descriptions
 from kge_keras.model import Committee, Context, FactIndex, Member, scorer_class
 from kge_keras.recipes import Recipe, Stage
 from kge_keras.scoring import Evaluator, metrics
@@ -42,10 +44,11 @@ class Stages:
     ) -> None:
         self.recipe, self.monitor, self.checkpoints = recipe, monitor, checkpoints
         self.strategy = strategy
-        self.graph = graph
+        self.graph, self.described = graph, Descriptions(graph, monitor.verbose)
         self.context = self._context(graph.train)
         self.valid, self.num_trained = graph.learnable_valid, graph.num_trained_entities
         self.known = FactIndex.of(np.concatenate([graph.train, graph.valid]), *graph.sizes)
+        self.left_out: list[str] = []  # the optional members that did not help
         self.best_epochs: dict[str, int] = {}  # of fine-tuning, 0 if none gained
 
     def new_members(self) -> Iterator[Member]:
@@ -61,7 +64,7 @@ class Stages:
                 name = member.name
                 self._run(name, Committee([member]), self.recipe.members[name], [name])
             trained.append(member)
-        self.weigh(committee := Committee(trained))
+        committee = self.weighed(trained)
         if self.recipe.finetuning.epochs:
             on_weighed(committee)
             self.finetune(committee)
@@ -82,12 +85,27 @@ class Stages:
         refreshed = [self.refresh(member, facts, is_new, "all_facts") for member in members]
         return committee.with_members(refreshed)
 
-    def weigh(self, committee: Committee) -> None:
-        if self.recipe.learn_say:
+    def weighed(self, members: list[Member]) -> Committee:
+        """The committee of these trained members, and of the optional ones that help them."""
+        recipe, members = self.recipe, [member for member in members if not member.reranks]
+        tried = recipe.candidates * (len(self.valid) >= recipe.ensemble.min_facts)
+        for name in (n for n in tried if n not in {"second_look", *(m.name for m in members)}):
+            if (kind := scorer_class(name)).suits(self.context):
+                self.monitor.say(f"Preparing the {name} member.")
+                members.append(kind.create(name, self.context))
+        committee, self.left_out = Committee(members), []
+        if recipe.learn_say:
             self.monitor.say("Weighing the members on the validation facts.")
-            fit_ensemble(committee, self.valid, self.known, self.num_trained, self.recipe.ensemble)
+            fitted_on = self.valid, self.known, self.num_trained, recipe.ensemble
+            self.left_out = fit_ensemble(committee, *fitted_on)
+        if self.left_out:
+            committee = committee.with_members([m for m in members if m.name not in self.left_out])
+        if "second_look" in tried:
+            committee = with_second_look(committee, self.context, self.valid, self.known)
+            self.left_out += [] if committee.reranker() else ["second_look"]
         if self.monitor.logs and (validate := self._validator(committee, ["committee"])):
             self.monitor.level("committee", validate()[1])
+        return committee
 
     def refresh(self, member: Member, facts: np.ndarray, is_fresh: np.ndarray, why: str) -> Member:
         """Briefly teach a trained member the fresh ones among `facts`."""
@@ -111,7 +129,7 @@ class Stages:
     def _context(self, facts: np.ndarray) -> Context:
         """A member that reads facts takes each as certain, so it gets none that is doubtful."""
         sure = facts[~self.graph.is_doubtful(facts)] if len(self.graph.weights) else facts
-        return Context(sure, self.graph.concepts, self.graph.sizes, self.recipe)
+        return Context(sure, self.graph.concepts, self.graph.sizes, self.recipe, self.described)
 
     def _trainer(
         self, committee: Committee, facts: np.ndarray, limit: int, stage: Stage, seed: int

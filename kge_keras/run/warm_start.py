@@ -71,13 +71,13 @@ class WarmStart:
 def plan_update(graph: Graph, run: Run, recipe: Recipe) -> tuple[Graph, WarmStart | None]:
     """The graph to train on, and what it keeps: nothing, if the members must start afresh."""
     before, now = (
-        [*own.scorers.items(), *((m.dim, m.reciprocal) for m in own.members.values())]
+        [own.encoder, *own.scorers.items(), *((m.dim, m.reciprocal) for m in own.members.values())]
         for own in (run.recipe, recipe)
     )
     if before != now:
         raise UserError(
             "An update keeps the earlier run's members, with their scorer, dim and reciprocal, "
-            "and its structure setting. To change those, train without --from."
+            "and its structure setting and encoder. To change those, train without --from."
         )
     graph = following(graph, run.graph)
     drift = run.metrics["drift"] + share_changed(graph, run.graph)

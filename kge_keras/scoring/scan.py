@@ -3,7 +3,7 @@
 import weakref
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property, partial
+from functools import partial
 from itertools import chain
 from typing import Any, cast
 
@@ -12,8 +12,9 @@ import tensorflow as tf
 from tqdm import tqdm
 
 from kge_keras.graph.directed import group
-from kge_keras.model import Committee, Ids, product_of_sigmoids
-from kge_keras.model.tracing import Traced, compiled, traced
+from kge_keras.model import Committee
+from kge_keras.model.tracing import Traced, traced
+from kge_keras.scoring.block import Block, scanned
 
 QUESTIONS = 512  # in a block: enough for the matrix product to run at full speed
 # For each member in a block. The first outweighs the cost of a call, and the second bounds memory.
@@ -24,25 +25,6 @@ AT_ONCE = 2  # blocks: many steps use one core, and the other block's work fills
 
 # Tracing the members takes longer than a small scan, so a committee's scans share the result.
 _scorers: weakref.WeakKeyDictionary[Committee, Traced] = weakref.WeakKeyDictionary()
-_combine = compiled(product_of_sigmoids)
-
-
-class Block:
-    """Groups of questions, `asked` by anchors [groups, size] and relations [groups], and scores.
-
-    Its attributes are flat: one entry, or one row of scores over all entities, for each question.
-    `xla` tells whether work on the scores is worth compiling.
-    """
-
-    def __init__(self, model: Committee, asked: tuple, members: list, xla: bool) -> None:
-        anchors, directed = asked
-        self.anchors = tf.reshape(anchors, [-1])
-        self.directed = tf.repeat(directed, tf.shape(anchors)[1])
-        self.members, self.xla, self._model = members, xla, model
-
-    @cached_property
-    def committee(self) -> tf.Tensor:
-        return _combine(self.members, self._model.ensemble_weights_of(self.directed), xla=self.xla)
 
 
 class Scan:
@@ -92,21 +74,25 @@ class Scan:
     def _runner(self, columns: int, xla: bool) -> Callable:
         model = cast(Committee, weakref.proxy(self.committee))  # or `_scorers` would keep it alive
 
-        def reduce(questions: tf.Tensor, *members: tf.Tensor) -> Any:
+        def reduce(questions: tf.Tensor, *flat: tf.Tensor) -> Any:
             anchors, directed, *extras = tf.unstack(questions, axis=-1)
-            block = Block(model, (anchors, directed[:, 0]), list(members), xla)
+            found = tf.nest.pack_sequence_as(scorer.structured_outputs, flat)
+            block = Block(model, (anchors, directed[:, 0]), found, xla)
             return self.reduce(block, *(tf.reshape(column, [-1]) for column in extras))
 
         if self.committee not in _scorers:
-            _scorers[self.committee] = traced(partial(_member_scores, model), (None, None), (None,))
+            _scorers[self.committee] = traced(partial(scanned, model), (None, None), (None,))
         scorer = _scorers[self.committee]
         if (columns, xla) not in self._reducers:
-            scores = map(tf.TensorSpec.from_tensor, scorer.structured_outputs)
+            scores = map(tf.TensorSpec.from_tensor, tf.nest.flatten(scorer.structured_outputs))
             self._reducers[columns, xla] = traced(reduce, (None, None, columns), *scores)
         reducer = self._reducers[columns, xla]
-        return lambda block: reducer(
-            tf.constant(block), *scorer(tf.constant(block[..., 0]), tf.constant(block[:, 0, 1]))
-        )
+
+        def run(block: np.ndarray) -> Any:
+            found = scorer(tf.constant(block[..., 0]), tf.constant(block[:, 0, 1]))
+            return reducer(tf.constant(block), *tf.nest.flatten(found))
+
+        return run
 
 
 def scan_in_graph(committee: Committee, reduce: Callable, dtypes: Any, *columns: tf.Tensor) -> Any:
@@ -122,7 +108,7 @@ def scan_in_graph(committee: Committee, reduce: Callable, dtypes: Any, *columns:
     def step(start: tf.Tensor, parts: list[tf.TensorArray]) -> tuple:
         stop = tf.minimum(ends[start], start + most)
         asked = anchors[None, start:stop], directed[start][None]
-        block = Block(committee, asked, _member_scores(committee, *asked), False)
+        block = Block(committee, asked, scanned(committee, *asked), False)
         results = tf.nest.flatten(reduce(block, *(column[start:stop] for column in extras)))
         return stop, [part.write(part.size(), r) for part, r in zip(parts, results, strict=True)]
 
@@ -139,11 +125,6 @@ def block_size(num_entities: int) -> int:
     """A power of two, so that groups of any size make blocks of one shape."""
     wanted = np.clip(MIN_SCORES // num_entities, QUESTIONS, 4 * QUESTIONS)
     return 2 ** int(np.log2(np.clip(MAX_SCORES // num_entities, 1, wanted)))
-
-
-def _member_scores(model: Committee, anchors: Ids, directed: Ids) -> list[tf.Tensor]:
-    scores = (member.score_all(anchors, directed) for member in model.members)
-    return [tf.reshape(own, [-1, model.num_entities]) for own in scores]
 
 
 def affordable_facts(num_entities: int, scores: int, least: int) -> int:

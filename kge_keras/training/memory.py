@@ -40,7 +40,8 @@ def estimate(graph: Graph, recipe: Recipe) -> float:
         *(_training(graph, member, member) for member in members),
         sum(_training(graph, m, recipe.finetuning) for m in members if recipe.finetuning.epochs),
         PER_MINED_FACT * len(graph.facts) * recipe.structure,
-        AT_ONCE * block * (len(members) + 8) + 2 * tables,  # ranking and saving
+        AT_ONCE * block * (len(members) + len(recipe.candidates) + 8)
+        + 2 * tables,  # ranking and saving
     ]
     return BASE + PER_ENTITY * entities + PER_FACT * len(graph.facts) + tables + max(stages)
 

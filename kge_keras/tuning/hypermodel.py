@@ -26,7 +26,8 @@ class CommitteeHyperModel(keras_tuner.HyperModel):
     """Trains variations of a recipe, and scores each by `val_mrr`, its filtered MRR.
 
     Half of the validation facts stop the training and fit the members' weights; the score comes
-    from the other half. A tuner's `epochs` count in parts of the recipe's own: `FULL` is all.
+    from the other half. The optional members, which have nothing to tune, sit the trials out.
+    A tuner's `epochs` count in parts of the recipe's own: `FULL` is all.
 
     Args:
         graph: The facts. Its test split is not read.
@@ -87,7 +88,7 @@ class CommitteeHyperModel(keras_tuner.HyperModel):
         require_memory(self.graph, recipe)
         own = recipe.members.items()
         members = {name: replace(m, epochs=int(np.ceil(m.epochs * share))) for name, m in own}
-        return Stages(self.graph, replace(recipe, members=members), Monitor())
+        return Stages(self.graph, replace(recipe, members=members, optional=()), Monitor())
 
     def _train(self, committee: Committee, recipe: Recipe, share: float) -> float:
         stages = self._stages(recipe, share)

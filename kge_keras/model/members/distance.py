@@ -69,7 +69,7 @@ class CachedTerms(Member, abstract=True):
         self.terms = self.add_weight(terms.shape, lambda *_, **__: terms, trainable=False)
         self.built = True
 
-    def score_all(self, anchors: Ids, directed: Ids) -> tf.Tensor:
+    def score_all(self, anchors: Ids, directed: Ids, *prepared: tf.Tensor) -> tf.Tensor:
         query, _ = self.member.ask_either_side(anchors, directed)
         rows = (directed if self.member.reciprocal else directed // 2) % self.terms.shape[0]
         return query.scores(self.member.everyone(), tf.gather(read(self.terms), rows))

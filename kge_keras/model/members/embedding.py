@@ -189,7 +189,7 @@ class Embedding(Stored, Member, abstract=True):
         sizes = squares * tf.sqrt(squares + 1e-20) if self.regularizer == "n3" else squares
         return self.regularization * tf.reduce_sum(sizes, -1)
 
-    def score_all(self, anchors: Ids, directed: Ids) -> tf.Tensor:
+    def score_all(self, anchors: Ids, directed: Ids, *prepared: tf.Tensor) -> tf.Tensor:
         query, _ = self.ask_either_side(anchors, directed)
         return query.scores(self.everyone(), self.everyones_terms(directed))
 

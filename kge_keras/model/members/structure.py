@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import tensorflow as tf
 
-from kge_keras.graph import Renumbering, Schema, distinct, questions, rows_of, triples
+from kge_keras.graph import Renumbering, Schema, distinct, questions, triples
 from kge_keras.graph.type_features import affinities
 from kge_keras.model.constraints import VIOLATIONS, Constraints, columns
 from kge_keras.model.fact_index import (
@@ -20,8 +20,10 @@ from kge_keras.model.fact_index import (
     ranges,
     read,
 )
-from kge_keras.model.member import Context, Member
+from kge_keras.model.member import Context
 from kge_keras.model.members import rules
+from kge_keras.model.members.linear import IDS
+from kge_keras.model.members.sparse import Sparse
 from kge_keras.recipes import Rules
 
 # What is known of a candidate, and how much each feature counts before fitting.
@@ -38,10 +40,9 @@ FEATURES = {
 } | dict.fromkeys(VIOLATIONS, 0.5)
 MIN_PROMISE, EXPLAINED_AT_ONCE = 0.2, 2048
 Features = dict[str, tf.Tensor]
-IDS = tf.TensorSpec([None], tf.int32)
 
 
-class Structure(Stored, Member):
+class Structure(Stored, Sparse):
     """Scores a sum of `FEATURES`, weighted by directed relation. Make one with `of`.
 
     A training fact is scored as if it had been held out, so that it is not its own evidence.
@@ -54,8 +55,8 @@ class Structure(Stored, Member):
     def __init__(
         self, num_entities: int, num_relations: int, sizes: list, limits: Any = (), **kwargs: Any
     ) -> None:
-        super().__init__(num_entities, num_relations, **kwargs)
-        self.sizes, self.limits = [int(size) for size in sizes], Rules(**dict(limits))
+        super().__init__(num_entities, num_relations, sizes, **kwargs)
+        self.limits = Rules(**dict(limits))
         num_facts, num_types, num_held, num_fillers, num_affinities, num_rules = self.sizes[:6]
         self.constraints = Constraints(num_entities, num_relations, self.sizes[6:])
         self.facts = FactIndex(num_facts, num_entities, num_relations)
@@ -68,13 +69,7 @@ class Structure(Stored, Member):
         )
         self.totals = self.add_weight((2, num_entities), "zeros", trainable=False, name="totals")
         self.rules = Table(num_rules, (rules.MAX_HOPS + 1,))  # directed -> body, confidence
-        self.feature_weights = self.add_weight(
-            shape=(2 * num_relations, len(FEATURES)),
-            initializer=lambda shape, dtype: tf.broadcast_to(list(FEATURES.values()), shape),
-            trainable=False,
-            name="feature_weights",
-        )
-        self.built = True
+        self.add_feature_weights()
 
     @classmethod
     def of(
@@ -115,7 +110,7 @@ class Structure(Stored, Member):
 
     @classmethod
     def create(cls, name: str, context: Context, mined: pd.DataFrame | None = None) -> Self:
-        facts, concepts, sizes, recipe = context
+        facts, concepts, sizes, recipe, _ = context
         hops, seed = recipe.max_hops, recipe.seed
         return cls.of(facts, *sizes, concepts, hops, seed, mined, recipe.rules, name=name)
 
@@ -128,8 +123,7 @@ class Structure(Stored, Member):
         mined[paths] = new
         mined = mined[((new >= 0) | (old == rules.END)).all(axis=1)]
         heir = self.create(self.name, context, None if old_ids.is_large else mined)
-        heir.feature_weights.assign(rows_of(self.feature_weights.numpy(), old_ids.directed))
-        return heir
+        return self.handed_to(heir, old_ids)
 
     def rule_table(self) -> pd.DataFrame:
         """The rules, as `rules.mine` gives them."""
@@ -137,41 +131,19 @@ class Structure(Stored, Member):
         table.insert(0, "directed", self.rules.keys.numpy())
         return table.astype(dict.fromkeys(rules.HOPS, int))
 
-    def score_all(self, anchors: Ids, directed: Ids) -> tf.Tensor:
-        shape, (asked, places) = tf.shape(anchors), tf.unique(directed)
+    def dense_scores(self, anchors: Ids, directed: Ids) -> tf.Tensor:
+        asked, places = tf.unique(directed)
         weights = tf.gather(read(self.feature_weights), asked)
         by_name = dict(zip(FEATURES, tf.unstack(weights[..., None], axis=1), strict=True))
         own = self._of_everyone(asked)
-        scores = sum(by_name[name] * own[name] for name in FEATURES if name in own)
-        anchors, places = tf.reshape(anchors, [-1]), tf.repeat(places, shape[1])
-        anchors, places, repeats = self._distinct(anchors, places)
-        keys, values = self._of_pairs(anchors, tf.gather(asked, places))
-        weights = tf.gather(weights, tf.gather(places, keys // self.num_entities))
-        scores = tf.reshape(tf.gather(scores, places), [-1])
-        scores = tf.tensor_scatter_nd_add(scores, keys[:, None], tf.reduce_sum(values * weights, 1))
-        scores = tf.gather(tf.reshape(scores, [-1, self.num_entities]), repeats)
-        return tf.reshape(scores, [shape[0], shape[1], self.num_entities])
+        return tf.gather(sum(by_name[name] * own[name] for name in FEATURES if name in own), places)
 
-    def score_candidates(self, anchors: Ids, directed: Ids, ids: tf.Tensor) -> tf.Tensor:
-        directed = tf.repeat(directed, tf.shape(anchors)[1])
-        flat = tf.reshape(ids, [-1, tf.shape(ids)[2]])
-        features = self.features(tf.reshape(anchors, [-1]), directed, flat)
-        weights = tf.gather(read(self.feature_weights), directed)[..., None]
-        return tf.reshape(tf.reduce_sum(features * weights, 1), tf.shape(ids))
-
-    def features(self, anchors: Ids, directed: Ids, ids: Ids) -> tf.Tensor:
+    def features(self, anchors: Ids, directed: Ids, ids: Ids, *prepared: tf.Tensor) -> tf.Tensor:
         (asked, rows), (entities, places) = tf.unique(directed), tf.unique(tf.reshape(ids, [-1]))
         places = rows[:, None] * tf.size(entities) + tf.reshape(places, tf.shape(ids))
         kinds = (tf.gather(tf.reshape(own, [-1]), places) for own in self._kinds(asked, entities))
         own = self._of_fillers(directed, ids, self.fillers.at(directed[:, None], ids), *kinds)
-        anchors, directed, repeats = self._distinct(anchors, directed)
-        keys, values = self._of_pairs(anchors, directed)
-        wanted = self._pair_key(repeats[:, None], ids)
-        # The keys are distinct and come first, so a wanted key that is absent numbers past them.
-        places = tf.unique(tf.concat([keys, tf.reshape(wanted, [-1])], 0)).idx[tf.size(keys) :]
-        places = tf.reshape(tf.minimum(places, tf.size(keys)), tf.shape(wanted))
-        by_pair = tf.gather(tf.pad(values, [[0, 1], [0, 0]]), places)
-        return _stacked(own) + tf.linalg.matrix_transpose(by_pair)
+        return _stacked(own) + super().features(anchors, directed, ids, *prepared)
 
     def explain(self, suggested: np.ndarray) -> list[np.ndarray]:
         """The chain of facts along the most confident rule that implies each triple."""
@@ -246,10 +218,10 @@ class Structure(Stored, Member):
         is_link = bodies[:, 1] == rules.END
         rows, link_directed, linked = self.facts.neighbours(anchors)
         parts = [
-            self._pair_key(tf.range(tf.size(anchors)), anchors),
-            self._pair_key(rows, linked),
-            self._pair_key(asked, paths[:, -1]),
-            self._pair_key(*self.constraints.closing.answers(anchors, directed)),
+            self.key(tf.range(tf.size(anchors)), anchors),
+            self.key(rows, linked),
+            self.key(asked, paths[:, -1]),
+            self.key(*self.constraints.closing.answers(anchors, directed)),
         ]
         keys, places = tf.unique(tf.concat(parts, 0))
         sizes = [tf.size(part) for part in parts]
@@ -288,17 +260,8 @@ class Structure(Stored, Member):
         }
         return keys, _stacked(values)
 
-    def _distinct(self, anchors: Ids, directed: Ids) -> tuple[tf.Tensor, ...]:
-        """Each question once, and where each one went: those about hubs cost most, and recur."""
-        keys, repeats = tf.unique(self._pair_key(directed, anchors))
-        directed, anchors = keys // self.num_entities, keys % self.num_entities
-        return tf.cast(anchors, tf.int32), tf.cast(directed, tf.int32), repeats
-
-    def _pair_key(self, rows: tf.Tensor, entities: Ids) -> tf.Tensor:
-        return tf.cast(rows, tf.int64) * self.num_entities + tf.cast(entities, tf.int64)
-
     def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), "sizes": list(self.sizes), "limits": asdict(self.limits)}
+        return {**super().get_config(), "limits": asdict(self.limits)}
 
 
 def _stacked(features: Features) -> tf.Tensor:
