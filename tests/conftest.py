@@ -14,6 +14,11 @@ QUICK = {
 }
 
 
+def pytest_collection_modifyitems(items):
+    """The readers' quick tests go last, so that two processes finish together."""
+    items.sort(key=lambda item: item.path.parent.name == "graph")
+
+
 def world(seed=0, people=90, cities=12, countries=4):
     """Facts with rules to find: nationality follows from the birthplace, and marriage is mutual."""
     rng = np.random.default_rng(seed)

@@ -132,7 +132,9 @@ def _fit(committee: Committee, settings: Ensemble, lists: tuple, silent: list[st
         return (1 - tf.exp(settings.focus * log_share)) / settings.focus
 
     data = [values, log_weights]
-    fitted = Regression("directed", priors).fit(loss, directed, committee.num_relations, data)
+    # A few questions can all be got right, and the weights would then grow without bound.
+    regression = Regression("directed", priors, max(0.1, 200 / max(1, len(directed)) - 0.1))
+    fitted = regression.fit(loss, directed, committee.num_relations, data)
     weights, by_feature = unpack(fitted)
     committee.ensemble_weights.assign(weights)
     for member, own in zip(members, by_feature, strict=True):
