@@ -117,7 +117,10 @@ def test_the_nearest_are_those_of_a_full_comparison():
     rows /= np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-9)
     every = rows @ rows.T * (1 - np.eye(400))
     own = sparse.csr_array(rows)
-    for found in (nearest(own, own, 3, 0.01, 10**9).toarray(), nearest_dense(rows, 3).toarray()):
+    for found in (
+        nearest(own, own, 3, 0.01, 10**9).toarray(),
+        nearest_dense(rows, rows, 3).toarray(),
+    ):
         np.testing.assert_allclose(np.sort(found)[:, -3:], np.sort(every)[:, -3:], atol=1e-5)
         np.testing.assert_allclose(found[found > 0], every[found > 0], atol=1e-5)
         assert (found > 0).sum(axis=1).max() == 3

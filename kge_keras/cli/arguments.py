@@ -56,6 +56,10 @@ def parser() -> argparse.ArgumentParser:
 
     add = command("predict", "Rank the fillers of a missing head, relation or tail.", run=True)
     _question(add)
+    add("--candidates", metavar="FILE", type=_existing, help="only the entities that it lists")
+    add("--concept", help="only entities of this concept")
+    add("--attributes", metavar="FILE", type=_existing, help="the text and numbers of new entities")
+    add("--out", metavar="FILE", type=_path, help=OUT)
     add("--include-known", action="store_true", help="rank known facts too")
     add("--members", action="store_true", help="add each member's own list to the JSON")
 
@@ -98,7 +102,6 @@ def parser() -> argparse.ArgumentParser:
     add("--server", metavar="HOST:PORT", default="127.0.0.1:8500", help="default: %(default)s")
     add("--model", metavar="NAME", required=True)
     _question(add)
-    add("--file", type=_existing, help="many questions, under a header that names their parts")
     add("--embed", metavar="ENTITY", action="append", help="show its vector; may be repeated")
     add("--status", action="store_true", help="show the state of each version")
     add("--metadata", action="store_true", help="show the signatures")
@@ -136,6 +139,8 @@ def _recipe(add: Any) -> None:
 def _question(add: Any) -> None:
     for part in ("head", "relation", "tail"):
         add(f"--{part}", help="give two of the three")
+    add("--file", type=_existing, help="many questions, under a header that names their parts")
+    add("--context", metavar="FILE", type=_existing, help="facts about entities that are new")
     add("-k", type=_count, default=10, help="how many answers (default: 10)")
     _json(add)
 

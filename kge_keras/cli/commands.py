@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import kge_keras
 from kge_keras.cli import printing
-from kge_keras.errors import require_count
+from kge_keras.errors import UserError, require_count
 from kge_keras.graph import Graph, describe, load_graph
 from kge_keras.io.cells import TRIPLE
 from kge_keras.io.outputs import require_replaceable
@@ -20,6 +20,8 @@ from kge_keras.run.folder import RunFolder
 
 if TYPE_CHECKING:
     from kge_keras.run.run import Run
+
+INPUTS = ("file", "rejected", "candidates", "context", "attributes")
 
 
 def inspect(args: Namespace) -> None:
@@ -68,8 +70,20 @@ def evaluate(args: Namespace) -> None:
 
 def predict(args: Namespace) -> None:
     asked = args.head, args.relation, args.tail
-    by_member = args.members or (not args.json and args.relation is not None)
-    table = _load(args).predict(*asked, args.k, args.include_known, by_member)
+    keys = "k", "include_known", "candidates", "concept", "context", "attributes"
+    options = {key: getattr(args, key) for key in keys}
+    if args.file and any(part is not None for part in asked):
+        raise UserError("Give either --file, or two of --head, --relation and --tail.")
+    if args.file:
+        table = _load(args).predict_many(args.file, by_member=args.members, **options)
+        if failed := (table["error"] != "").sum():
+            printing.tell(f"{failed:,} of the rows have no answer; see the error column.")
+        return printing.emit(table, args.out, args.json)
+    is_read = not (args.json or args.out)
+    by_member = args.members or (is_read and args.relation is not None)
+    table = _load(args).predict(*asked, by_member=by_member, **options)
+    if args.out:
+        return printing.emit(table, args.out, args.json)
     if not args.json:  # the question would only repeat down the page
         given = [part for part in TRIPLE if getattr(args, part) is not None]
         table = table.drop(columns=given + [f"{part}_name" for part in given], errors="ignore")
@@ -115,6 +129,6 @@ def _load(args: Namespace) -> "Run":
     RunFolder(args.run).require_finished()
     if getattr(args, "out", None):
         require_format(args.out)
-        inputs = (getattr(args, name, None) for name in ("file", "rejected"))
+        inputs = (getattr(args, name, None) for name in INPUTS)
         require_replaceable(args.out, filter(None, inputs))
     return kge_keras.load(args.run, verbose=True)

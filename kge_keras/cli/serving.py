@@ -48,6 +48,8 @@ def query(args: Namespace) -> None:
             "Give two or three of --head, --relation and --tail, or else one of --file, --embed, "
             "--status and --metadata."
         )
+    if args.context and len(given) != 2 and not args.file:
+        raise UserError("--context is for a question that leaves out its head or its tail.")
     questions = read_questions(args.file) if args.file else pd.DataFrame([given])
     _import_quietly()
     from kge_keras.serving.client import Client
@@ -59,11 +61,11 @@ def query(args: Namespace) -> None:
         elif args.embed:
             table = client.embed(args.embed).reset_index()
         elif len(given) == 2:
-            table = client.predict(**given, k=args.k)
-        elif (questions != "").all(axis=None):
+            table = client.predict(**given, k=args.k, context=args.context)
+        elif (questions != "").all(axis=None) and not args.context:
             table = client.score(questions)
         else:
-            table = client.predict_many(questions, args.k)
+            table = client.predict_many(questions, args.k, args.context)
     if len(given) == 3 and (error := table["error"][0]):
         raise UserError(f"{error.capitalize()} {given[error.split()[-1]]!r}.")
     tell(*questions.attrs.get("notes", ()))

@@ -19,11 +19,16 @@ STRAIGHT = -40.0
 
 
 def fit_ensemble(
-    committee: Committee, facts: np.ndarray, known: FactIndex, limit: int, settings: Ensemble
+    committee: Committee,
+    facts: np.ndarray,
+    known: FactIndex,
+    limit: int,
+    settings: Ensemble,
+    may_leave_out: bool = False,
 ) -> list[str]:
     """Fit the ensemble weights, and any member's feature weights, to rank `facts` well.
 
-    Returns the optional members that do not help, and which get no weight.
+    If it `may_leave_out` optional members, it returns those that do not help, with no weight.
 
     Args:
         committee: Its members are trained, and have not seen `facts`.
@@ -47,7 +52,7 @@ def fit_ensemble(
     shortlists = Shortlists(committee, sample, known, limit, describe, settings)
     for turn in reversed(range(settings.rounds)):
         lists = shortlists()
-        if not turn and any(member.is_optional for member in members):
+        if may_leave_out and not turn and any(member.is_optional for member in members):
             useless = _useless(committee, settings, lists, halves(questions(sample)))
         _fit(committee, settings, lists, useless)
     if len(checked := sample[: settings.check_facts]):
@@ -133,7 +138,9 @@ def _fit(committee: Committee, settings: Ensemble, lists: tuple, silent: list[st
 
     data = [values, log_weights]
     # A few questions can all be got right, and the weights would then grow without bound.
-    regression = Regression("directed", priors, max(0.1, 200 / max(1, len(directed)) - 0.1))
+    regression = Regression(
+        "directed", priors, max(0.1, settings.few_questions / max(1, len(directed)) - 0.1)
+    )
     fitted = regression.fit(loss, directed, committee.num_relations, data)
     weights, by_feature = unpack(fitted)
     committee.ensemble_weights.assign(weights)

@@ -1,14 +1,13 @@
 """Fits a few coefficients for each directed relation or relation, shrunk towards shared ones."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
-import keras
 import numpy as np
 import tensorflow as tf
 
+from kge_keras.fitting.descent import descent
 from kge_keras.fitting.named import Named
-from kge_keras.model import compiled
 
 BATCH_SIZE, STEPS, RATE = 512, 500, 0.05
 SHARED = 1e6  # a shrinkage that gives all groups one value
@@ -46,38 +45,26 @@ class Regression(NamedTuple):
         start, count, priors = self.start(num_relations), len(groups), self.priors.values()
         if not count:
             return start
-        shared, own = tf.Variable(tf.zeros(len(priors))), tf.Variable(tf.zeros(start.values.shape))
-        optimizer = keras.optimizers.Adam(keras.optimizers.schedules.CosineDecay(RATE, STEPS))
-        optimizer.build([shared, own])
         strength = tf.constant([prior.shrinkage for prior in priors], tf.float32)
         is_bounded = tf.constant([prior.least is not None for prior in priors])
         least = tf.constant([prior.least or 0 for prior in priors], tf.float32)
 
-        def coefficients() -> Named:
+        def coefficients(shared: tf.Tensor, own: tf.Tensor) -> Named:
             bounded = least + (start.values - least) * tf.exp(tf.where(is_bounded, shared + own, 0))
             return Named(start.names, tf.where(is_bounded, bounded, start.values + shared + own))
 
-        def step(index: tf.Tensor, batches: tf.Tensor, columns: list[tf.Tensor]) -> tuple:
-            groups, *batch = (tf.gather(column, batches[index]) for column in columns)
-            with tf.GradientTape() as tape:
-                losses = loss(coefficients().rows(groups), *tf.nest.pack_sequence_as(data, batch))
-                prior = tf.reduce_sum(strength * own**2)
-                prior += self.shared_shrinkage * tf.reduce_sum(shared**2)
-                total = tf.reduce_mean(losses) + prior / count
-            optimizer.apply(tape.gradient(total, [shared, own]), [shared, own])
-            return index + 1, batches, columns
-
-        @compiled
-        def descend(batches: tf.Tensor, columns: list[tf.Tensor]) -> None:
-            tf.while_loop(lambda index, *_: index < STEPS, step, (0, batches, columns))
+        def total(weights: list[tf.Tensor], batch: list[tf.Tensor], _: tf.Tensor) -> tf.Tensor:
+            (shared, own), (groups, *batch) = weights, batch
+            losses = loss(
+                coefficients(shared, own).rows(groups), *tf.nest.pack_sequence_as(data, batch)
+            )
+            prior = tf.reduce_sum(strength * own**2)
+            prior += self.shared_shrinkage * tf.reduce_sum(shared**2)
+            return tf.reduce_mean(losses) + prior / count
 
         size, rng = min(BATCH_SIZE, count), np.random.default_rng(0)
         passes = [rng.permutation(count) for _ in range(-(-STEPS * size // count))]
         batches = np.concatenate(passes)[: STEPS * size].reshape(STEPS, size)
-        descend(tf.constant(batches, tf.int32), [*map(_tensor, tf.nest.flatten([groups, data]))])
-        return Named(start.names, coefficients().values.numpy())
-
-
-def _tensor(column: Any) -> tf.Tensor:
-    column = np.asarray(column)
-    return tf.constant(column.astype(np.float32) if column.dtype.kind == "f" else column)
+        zeros = [np.zeros(len(priors)), np.zeros(start.values.shape)]
+        fitted = descent(total, RATE)(zeros, batches, tf.nest.flatten([groups, data]))
+        return Named(start.names, coefficients(*fitted).values.numpy())

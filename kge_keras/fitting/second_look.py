@@ -2,14 +2,14 @@
 
 from collections.abc import Callable
 
-import keras
 import numpy as np
 import tensorflow as tf
 
+from kge_keras.fitting.descent import descent
 from kge_keras.fitting.ensemble import STRAIGHT, affordable_sample
 from kge_keras.fitting.significance import halves, is_gain, reciprocal_ranks
 from kge_keras.graph import questions
-from kge_keras.model import IGNORED, Committee, Context, FactIndex, Ids, compiled
+from kge_keras.model import IGNORED, Committee, Context, FactIndex, Ids
 from kge_keras.model.members.second_look import SecondLook
 from kge_keras.scoring import Block, Scan, hide
 
@@ -35,17 +35,29 @@ def with_second_look(
         own += tf.reduce_sum(corrections * is_answer, 1, keepdims=True)
         return tf.concat([own, scores + corrections, rest], 1)
 
-    fit = _fitter(member.first_weights(rng), logits, data, settings.focus, settings.weight_decay)
+    def loss(weights: list, batch: list, penalty: tf.Tensor) -> tf.Tensor:
+        log_share = tf.nn.log_softmax(logits(weights, *batch))[:, 0]
+        size = tf.add_n([tf.reduce_sum(weight**2) for weight in weights])
+        return (
+            tf.reduce_mean(1 - tf.exp(settings.focus * log_share)) / settings.focus + penalty * size
+        )
+
+    start, descend = member.first_weights(rng), descent(loss, RATE)
+
+    def fit(rows: np.ndarray) -> list[tf.Tensor]:
+        batches = rng.choice(rows, (STEPS, BATCH_SIZE))
+        return descend(start, batches, data, settings.weight_decay / len(rows))
+
     half, gains = halves(asked), np.zeros(len(asked))
     on_list = np.append(np.ones(settings.shortlist), 0)
     for part in (0, 1):
         rows = np.flatnonzero(half == part)
-        weights, held = fit(np.flatnonzero(half != part), rng), [tf.gather(c, rows) for c in data]
+        weights, held = fit(np.flatnonzero(half != part)), [tf.gather(c, rows) for c in data]
         for sign, own in ((1, weights), (-1, [0 * weight for weight in weights])):
             gains[rows] += sign * reciprocal_ranks(logits(own, *held).numpy(), on_list)
     if not is_gain(gains * lists[1].max(axis=1)):
         return committee
-    values = (*fit(np.arange(len(asked)), rng), centres, scales)
+    values = (*fit(np.arange(len(asked))), centres, scales)
     own = member.kernel, member.biases, member.output_weights, member.centres, member.scales
     for weight, value in zip(own, values, strict=True):
         weight.assign(value)
@@ -72,34 +84,3 @@ def _describer(trained: FactIndex, known: FactIndex, length: int) -> Callable:
         ]
 
     return describe
-
-
-def _fitter(start: list, logits: Callable, data: list, focus: float, decay: float) -> Callable:
-    """Gives the weights that are fitted on some rows of `data`. It is compiled only once."""
-    weights = [tf.Variable(own, dtype=tf.float32) for own in start]
-    optimizer = keras.optimizers.Adam(keras.optimizers.schedules.CosineDecay(RATE, STEPS))
-    optimizer.build(weights)
-    state = [(variable, variable.numpy()) for variable in (*weights, *optimizer.variables)]
-
-    def step(index: tf.Tensor, batches: tf.Tensor, penalty: tf.Tensor, columns: list) -> tuple:
-        with tf.GradientTape() as tape:
-            own = [tf.convert_to_tensor(weight) for weight in weights]
-            batch = (tf.gather(column, batches[index]) for column in columns)
-            log_share = tf.nn.log_softmax(logits(own, *batch))[:, 0]
-            loss = tf.reduce_mean(1 - tf.exp(focus * log_share)) / focus
-            loss += penalty * tf.add_n([tf.reduce_sum(weight**2) for weight in own])
-        optimizer.apply([*map(tf.convert_to_tensor, tape.gradient(loss, weights))], weights)
-        return index + 1, batches, penalty, columns
-
-    @compiled
-    def descend(*arguments: tf.Tensor) -> None:
-        tf.while_loop(lambda index, *_: index < STEPS, step, (0, *arguments))
-
-    def fit(rows: np.ndarray, rng: np.random.Generator) -> list[tf.Tensor]:
-        for variable, value in state:
-            variable.assign(value)
-        batches = tf.constant(rng.choice(rows, (STEPS, BATCH_SIZE)), tf.int32)
-        descend(batches, tf.constant(decay / len(rows)), data)
-        return [tf.constant(weight.numpy()) for weight in weights]
-
-    return fit

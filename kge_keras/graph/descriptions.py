@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from kge_keras.graph.graph import Graph
+from kge_keras.graph.wording import Wording
 from kge_keras.io.statements import naming_rank
 
 MAX_CHARACTERS = 2000  # of an entity's text
@@ -31,6 +32,8 @@ class Descriptions:
     @cached_property
     def texts(self) -> list[str]:
         """The name, followed by all other text."""
+        if not len(self._attributes):
+            return [name[:MAX_CHARACTERS] for name in self.names]
         rows = self._rows[self._rows["kind"] == "text"]
         naming = [own for own in rows["attribute"].unique() if naming_rank(own) is not None]
         is_name = rows["value"].to_numpy() == np.array(self.names, object)[rows["id"]]
@@ -43,6 +46,21 @@ class Descriptions:
             ": ".join(filter(None, [name, "; ".join(more.get(at, ()))]))[:MAX_CHARACTERS]
             for at, name in enumerate(self.names)
         ]
+
+    @cached_property
+    def wording(self) -> Wording:
+        return Wording(self.names, self.texts)
+
+    def likeness_of(self, others: "Descriptions", k: int, budget: int) -> list:
+        """For each of the wording's measures, [others, these]: each one's k most similar."""
+        if (key := (self, k, budget)) not in others.derived:
+            terms = self.wording.terms(others.names, others.texts)
+            others.derived[key] = self.wording.measures(terms, k, budget)
+        return others.derived[key]
+
+    @property
+    def has_numbers(self) -> bool:
+        return len(self._attributes) > 0 and len(self.numbers) > 0
 
     @cached_property
     def numbers(self) -> pd.DataFrame:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from kge_keras.errors import UserError
+from kge_keras.errors import UserError, near_matches
 from kge_keras.graph.splits import fact_keys
 from kge_keras.graph.vocabulary import Vocabulary
 from kge_keras.io import migration
@@ -112,6 +112,20 @@ class Graph:
         weights, count = self.weights_of(facts), len(self.facts)
         mean = (self.weights.sum(dtype=float) + count - len(self.weights)) / count
         return np.zeros(len(facts), bool) if weights is None else weights < mean / 2
+
+    def concept_id(self, text: str) -> int:
+        """By the concept's label, or where it is an entity too, by its name or prefixed name."""
+        labels = self.concept_labels
+        if text not in labels and self.entities.has(text):
+            text = self.entities.labels[self.entities.id(text)]
+        if len(found := [at for at, own in enumerate(labels) if own.casefold() == text.casefold()]):
+            return labels.index(text) if text in labels else found[0]
+        if not labels:
+            raise UserError(
+                "This graph has no concepts. Train with --concepts, or list candidates."
+            )
+        near = ", ".join(map(repr, near_matches(text, labels, 5) or labels[:5]))
+        raise UserError(f"Unknown concept {text!r}. The graph's include: {near}.")
 
     def ids(self, table: pd.DataFrame) -> np.ndarray:
         """Rows of ids for a table of labels, with −1 for those that are unknown."""

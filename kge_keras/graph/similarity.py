@@ -2,23 +2,30 @@
 
 import numpy as np
 from scipy import sparse
-from sklearn.feature_extraction.text import TfidfTransformer
 
 BLOCK = 2**22  # products held at once
 
 
 def tf_idf(counts: sparse.csr_array) -> sparse.csr_array:
     """Rows of unit length."""
+    from sklearn.feature_extraction.text import TfidfTransformer  # only now: it takes a second
+
     if not counts.nnz:
         return sparse.csr_array(counts.shape, dtype=np.float32)
     return sparse.csr_array(TfidfTransformer(sublinear_tf=True).fit_transform(counts), dtype="f")
 
 
 def nearest(
-    left: sparse.csr_array, right: sparse.csr_array, k: int, least: float, budget: int
+    left: sparse.csr_array,
+    right: sparse.csr_array,
+    k: int,
+    least: float,
+    budget: int,
+    is_same: bool = True,
 ) -> sparse.csr_array:
-    """The k largest products, from `least` up, of each left row with the other right rows.
+    """The k largest products, from `least` up, of each left row with the right rows.
 
+    Where both sides are the same entities, none is compared with itself.
     The commonest columns, which tell least and cost most, are left out until there are no more
     than `budget` multiplications.
     """
@@ -31,20 +38,20 @@ def nearest(
     blocks = []
     for start in range(0, left.shape[0], step):
         block = (left[start : start + step] @ right).tocoo()
-        is_kept = (block.data >= least) & (block.row + start != block.col)
+        is_kept = (block.data >= least) & ((block.row + start != block.col) | (not is_same))
         found = block.data[is_kept], (block.row[is_kept], block.col[is_kept])
         blocks.append(largest(sparse.coo_array(found, block.shape), k))
     return sparse.vstack(blocks, "csr")
 
 
-def nearest_dense(vectors: np.ndarray, k: int) -> sparse.csr_array:
+def nearest_dense(own: np.ndarray, vectors: np.ndarray, k: int) -> sparse.csr_array:
     """The same for dense rows of unit length. A row of zeros has none."""
     count, k = len(vectors), min(k, len(vectors) - 1)
     blocks = []
-    for start in range(0, count, step := max(1, 4 * BLOCK // count)):
-        products = vectors[start : start + step] @ vectors.T
-        rows = np.arange(len(products))
-        products[rows, rows + start] = 0
+    for start in range(0, len(own), step := max(1, 4 * BLOCK // count)):
+        products = own[start : start + step] @ vectors.T
+        if own is vectors:
+            np.fill_diagonal(products[:, start:], 0)
         # The kth best of a sample is below the kth best of all, and is much cheaper to find.
         sample = products[:, :: max(1, count // (64 * k))]
         floor = np.maximum(np.partition(sample, -k, axis=1)[:, -k, None], 1e-6)

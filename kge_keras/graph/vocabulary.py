@@ -1,6 +1,7 @@
 """Labels to ids and back."""
 
 import unicodedata
+from collections import ChainMap
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 
@@ -61,12 +62,28 @@ class Vocabulary:
             )
         return found
 
+    def has(self, label: str) -> bool:
+        return self._find(label, UNKNOWN) != UNKNOWN
+
     def display(self, ids: ArrayLike) -> np.ndarray:
         """The display name of each id where there is one, otherwise its label."""
         return self._shown[np.asarray(ids, dtype=np.intp)]
 
     def with_names(self, names: Mapping[str, str]) -> "Vocabulary":
         return Vocabulary(self.labels, names, self.kind, self.prefixes)
+
+    def followed_by(self, more: "Vocabulary") -> "Vocabulary":
+        """Both as one. It shares this one's tables, which take long to build."""
+        both = Vocabulary((), kind=self.kind, prefixes=self.prefixes)
+        later = {text: at + len(self) * (at >= 0) for text, at in more._id_by_text.items()}
+        vars(both).update(
+            labels=np.concatenate([self.labels, more.labels]),
+            names=ChainMap(self.names, more.names),
+            abbreviations=self.abbreviations,
+            _shown=np.concatenate([self._shown, more._shown]),
+            _id_by_text=ChainMap(self._id_by_text, later),
+        )
+        return both
 
     @cached_property
     def abbreviations(self) -> dict[str, int]:

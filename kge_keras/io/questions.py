@@ -1,5 +1,9 @@
-"""Reads a table of questions."""
+"""Reads a table of questions or a list of labels, and lays out the answers."""
 
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+import numpy as np
 import pandas as pd
 
 from kge_keras.errors import UserError
@@ -29,3 +33,36 @@ def read_questions(source: Source) -> pd.DataFrame:
     table = rows.reindex(columns=columns, fill_value="").set_axis(TRIPLE, axis=1)
     table.attrs["notes"] = tuple(notes)
     return table.reset_index(drop=True)
+
+
+def answered(questions: pd.DataFrame, answer: Callable) -> pd.DataFrame:
+    """All answers, under the number of their `question`, and with any `error`.
+
+    `answer` takes the rows that ask for one part, and that part. It gives a table indexed by the
+    rows' positions, and each row's error.
+    """
+    is_asked, notes = questions == "", questions.attrs["notes"]
+    errors = pd.Series("give exactly two parts", questions.index, dtype=str)
+    tables = []
+    for part in TRIPLE:
+        rows = questions[is_asked[part] & (is_asked.sum(axis=1) == 1)]
+        if len(rows):
+            table, errors[rows.index] = answer(rows, part)
+            tables.append(table.set_axis(rows.index[table.index]))
+            notes += table.attrs["notes"]
+    failed = questions[errors != ""].assign(probability=np.nan)
+    table = pd.concat([*tables, failed]).sort_index(kind="stable")
+    table.insert(0, "question", table.index + 1)
+    table = table.assign(error=errors[table.index].to_numpy()).reset_index(drop=True)
+    table.attrs["notes"] = tuple(dict.fromkeys(notes))
+    return table
+
+
+def read_labels(source: Source | Iterable[str], is_known: Callable[[str], bool]) -> list[str]:
+    """Labels as they are given, or the column of a file or DataFrame that has most known ones."""
+    if not isinstance(source, str | Path | pd.DataFrame):
+        return [*map(str, source)]
+    rows = read_cells(source, 1, []).rows
+    columns = [[own for own in rows[at] if own] for at in rows]
+    labels = max(columns, key=lambda own: sum(map(is_known, own)), default=[])
+    return labels[len(labels) > 1 and not is_known(labels[0]) :]  # past a header

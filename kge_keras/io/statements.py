@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cache
 
 import pandas as pd
 
@@ -23,6 +24,11 @@ NAMING = ("preflabel", "label", "displayname", "name", "title")
 
 
 def no_rows(part: str) -> pd.DataFrame:
+    return _empty(part).copy(deep=False)
+
+
+@cache  # making one takes as long as a question does
+def _empty(part: str) -> pd.DataFrame:
     table = pd.DataFrame(columns=COLUMNS[part], dtype=str)
     return table.astype({"number": float}) if part == "attributes" else table
 

@@ -12,8 +12,10 @@ from kge_keras.model.members import (
     distance,
     neighbours,
     numbers,
+    paths,
     second_look,
     structure,
     text,
 )
+from kge_keras.model.newcomers import Newcomers
 from kge_keras.model.tracing import compiled, traced

@@ -7,8 +7,9 @@ import keras
 import tensorflow as tf
 
 from kge_keras.model.fact_index import Ids
-from kge_keras.model.losses import product_of_sigmoids
+from kge_keras.model.losses import IGNORED, product_of_sigmoids
 from kge_keras.model.member import Batch, Member, score_triples
+from kge_keras.model.newcomers import Newcomers, view
 from kge_keras.model.objective import fact_losses
 from kge_keras.model.trainable import Trainable
 
@@ -68,6 +69,20 @@ class Committee(Trainable):
     def cached(self) -> "Committee":
         """One for ranking only, which shares its tables with this."""
         return self.with_members([member.cached() for member in self.members])
+
+    def with_newcomers(self, new: Newcomers, given: dict[str, dict]) -> "Committee":
+        """A view for ranking that knows them too, `given` each member's arrays by its name."""
+        members = [member.with_newcomers(new, given[member.name]) for member in self.members]
+        is_there = tf.range(new.total) < new.num_known + new.count
+
+        def present(scores: tf.Tensor) -> tf.Tensor:
+            return tf.where(is_there, scores, IGNORED)
+
+        return view(self, members=members, num_entities=new.total, present=present)
+
+    def present(self, scores: tf.Tensor) -> tf.Tensor:
+        """Scores [..., entities], with the ids that no entity has out of the running."""
+        return scores
 
     def ensemble_weights_of(self, directed: Ids) -> tf.Tensor:
         return tf.gather(self.ensemble_weights.value, directed)

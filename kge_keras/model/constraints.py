@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from kge_keras.graph.schema import MAIN_TYPES, UNSEEN, Schema
 from kge_keras.model.fact_index import FactIndex, Ids, SparseMatrix, Stored, inverse, read
+from kge_keras.model.newcomers import Newcomers, view
 
 VIOLATIONS = ("wrong_concept", "second_value", "reversed", "loop", "cycle")
 
@@ -47,6 +48,15 @@ class Constraints(Stored):
         for weight, value in zip(weights, values, strict=True):
             weight.assign(value)
         return self
+
+    def with_newcomers(self, new: Newcomers) -> "Constraints":
+        """A newcomer's main types are the directed relations that it fills most."""
+        counts, types = tf.math.top_k(tf.pad(new.fills, [[0, 0], [0, MAIN_TYPES]]), MAIN_TYPES)
+        types = tf.cast(tf.minimum(types, self.seen.width - 1), tf.int64)
+        shares = counts / tf.maximum(tf.reduce_sum(counts, 1, keepdims=True), 1)
+        own = {"types": types, "shares": shares}
+        own = {k: tf.concat([read(getattr(self, k)), tf.transpose(own[k])], 1) for k in own}
+        return view(self, closing=new.beside(self.closing), **own)
 
     def rates(self, directed: Ids) -> list[tf.Tensor]:
         """What a second value, a reversed fact, a loop and a cycle count in each of these."""

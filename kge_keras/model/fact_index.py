@@ -13,12 +13,12 @@ from kge_keras.io import migration
 Ids: TypeAlias = tf.Tensor  # of int32
 
 
-def read(weight: keras.Variable) -> tf.Tensor:
+def read(weight: keras.Variable | tf.Tensor) -> tf.Tensor:
     """A weight as a tensor, without a copy.
 
     Once rows have been gathered from a variable itself, TensorFlow copies all of it at every read.
     """
-    return tf.convert_to_tensor(weight.value)
+    return tf.convert_to_tensor(weight.value) if isinstance(weight, keras.Variable) else weight
 
 
 def inverse(directed: Ids) -> tf.Tensor:
@@ -115,7 +115,7 @@ class FactIndex(Table):
     @classmethod
     def of_distinct(cls, facts: np.ndarray, num_entities: int, num_relations: int) -> "FactIndex":
         index = cls(len(facts), num_entities, num_relations)
-        index.keys.assign(np.sort(index._key(*questions(facts).T)))
+        index.keys.assign(np.sort(index.key(*questions(facts).T)))
         return index
 
     def triples(self) -> np.ndarray:
@@ -125,7 +125,7 @@ class FactIndex(Table):
         self, anchors: Ids, directed: Ids, most: tf.Tensor | None = None
     ) -> tuple[tf.Tensor, tf.Tensor]:
         """Each known answer: which question, and its id. Questions over `most` are skipped."""
-        rows, places = self.find(self._key(anchors, directed), self.num_entities, most)
+        rows, places = self.find(self.key(anchors, directed), self.num_entities, most)
         return rows, tf.cast(tf.gather(read(self.keys), places) % self.num_entities, tf.int32)
 
     def pairs(self, anchors: Ids, directed: Ids) -> tf.Tensor:
@@ -136,28 +136,28 @@ class FactIndex(Table):
         self, anchors: Ids, most: int | None = None
     ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
         """Each fact about each anchor: which anchor, the directed relation, and the answer."""
-        rows, places = self.find(self._key(anchors), self.num_directed * self.num_entities, most)
+        rows, places = self.find(self.key(anchors), self.num_directed * self.num_entities, most)
         keys = tf.gather(read(self.keys), places)
         directed, answers = keys // self.num_entities % self.num_directed, keys % self.num_entities
         return rows, tf.cast(directed, tf.int32), tf.cast(answers, tf.int32)
 
     def count(self, anchors: Ids, directed: Ids) -> tf.Tensor:
-        start, stop = self.span(self._key(anchors, directed), self.num_entities)
+        start, stop = self.span(self.key(anchors, directed), self.num_entities)
         return stop - start
 
     def degree(self, anchors: Ids) -> tf.Tensor:
-        start, stop = self.span(self._key(anchors), self.num_directed * self.num_entities)
+        start, stop = self.span(self.key(anchors), self.num_directed * self.num_entities)
         return stop - start
 
     def contains(self, anchors: Ids, directed: Ids, answers: Ids) -> tf.Tensor:
-        start, stop = self.span(self._key(anchors, directed, answers), 1)
+        start, stop = self.span(self.key(anchors, directed, answers), 1)
         return stop > start
 
     def holds(self, triples: Ids) -> tf.Tensor:
         """Whether each row of (head, relation, tail) is a fact."""
         return self.contains(triples[:, 0], 2 * triples[:, 1], triples[:, 2])
 
-    def _key(self, anchors: Any, directed: Any = 0, answers: Any = 0) -> tf.Tensor:
+    def key(self, anchors: Any, directed: Any = 0, answers: Any = 0) -> tf.Tensor:
         anchors, directed, answers = (tf.cast(p, tf.int64) for p in (anchors, directed, answers))
         return (anchors * self.num_directed + directed) * self.num_entities + answers
 

@@ -9,8 +9,10 @@ import tensorflow as tf
 from kge_keras.errors import UserError, near_matches
 from kge_keras.graph import HEAD, TAIL, Renumbering
 from kge_keras.graph.descriptions import Descriptions
+from kge_keras.io.migration import Arrays
 from kge_keras.model.constraints import Constraints
 from kge_keras.model.fact_index import Ids
+from kge_keras.model.newcomers import Newcomers, view
 from kge_keras.recipes import Recipe
 
 SCORERS: dict[str, type["Member"]] = {}  # by the name that a recipe gives as `scorer`
@@ -40,6 +42,10 @@ class Context(NamedTuple):
     sizes: tuple[int, int]  # the numbers of entities and relations
     recipe: Recipe
     described: Descriptions | None = None
+
+    @property
+    def verbose(self) -> bool:
+        return bool(self.described and self.described.verbose)
 
 
 class Member(keras.layers.Layer):
@@ -86,6 +92,10 @@ class Member(keras.layers.Layer):
         """A new member, with whatever it reads directly from the facts."""
         raise NotImplementedError
 
+    def matured(self, context: Context) -> Self:
+        """An optional member may be created as a cheap pilot. If that helps, this is the whole."""
+        return self
+
     def warm_start(self, context: Context, old_ids: Renumbering) -> Self:
         """Its successor in a changed graph, with what it has learned of the labels that remain."""
         raise NotImplementedError
@@ -131,6 +141,32 @@ class Member(keras.layers.Layer):
     def cached(self) -> "Member":
         """One that ranks alike but may be faster, for as long as the weights do not change."""
         return self
+
+    def guide(self, facts: np.ndarray) -> Arrays:
+        """What it works out once, from the facts that it learned, to take newcomers in."""
+        return {}
+
+    def read_newcomers(self, new: Descriptions, room: int, context: Context) -> Arrays:
+        """What it makes of their text and numbers. Only an array's length may vary."""
+        return {}
+
+    def with_newcomers(self, new: Newcomers, given: dict[str, tf.Tensor]) -> "Member":
+        """A view of it that knows them too, `given` the arrays of the two methods above.
+
+        By default it abstains, since it could not score them fairly beside the others.
+        """
+
+        def features(_: Ids, __: Ids, ids: Ids, *prepared: tf.Tensor) -> tf.Tensor:
+            return tf.zeros([tf.shape(ids)[0], len(self.FEATURES), tf.shape(ids)[1]])
+
+        return view(
+            self,
+            num_entities=new.total,
+            prepare=lambda *_: (),
+            features=features,
+            score_candidates=lambda _, __, ids: tf.zeros_like(ids, tf.float32),
+            score_all=lambda anchors, *_: tf.zeros([*tf.unstack(tf.shape(anchors)), new.total]),
+        )
 
     def features(self, anchors: Ids, directed: Ids, ids: Ids, *prepared: tf.Tensor) -> tf.Tensor:
         """For flat questions and candidates [questions, n]: [questions, features, n]."""

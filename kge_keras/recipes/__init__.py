@@ -5,6 +5,7 @@ from kge_keras.recipes.settings import (
     Ensemble,
     Likeness,
     MemberRecipe,
+    PathSettings,
     Recipe,
     Rules,
     Sampling,

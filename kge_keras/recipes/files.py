@@ -9,10 +9,19 @@ from typing import Any
 import tomli_w
 
 from kge_keras.errors import UserError, near_matches
-from kge_keras.recipes.settings import Ensemble, Likeness, MemberRecipe, Recipe, Rules, Stage
+from kge_keras.recipes.settings import (
+    Ensemble,
+    Likeness,
+    MemberRecipe,
+    PathSettings,
+    Recipe,
+    Rules,
+    Stage,
+)
 
 SHIPPED = {name: Path(__file__).with_name(f"{name}.toml") for name in ("default", "paper")}
 SIZED = ("batch_size", "dim", "epochs", "negatives", "check_facts")  # fitted to a graph, unless set
+SECTIONS = {"rules": Rules, "paths": PathSettings, "likeness": Likeness, "ensemble": Ensemble}
 FINETUNING = {"loss": "likelihood", "optimizer": "adam", "learning_rate": 0.001, "epochs": 0}
 
 
@@ -38,7 +47,7 @@ def load_recipe(
     }
     finetuning = FINETUNING | _section(table.pop("finetuning", {}), "finetuning")
     parts = {"members": members, "finetuning": _build(Stage, finetuning, "finetuning.")}
-    for name, kind in (("rules", Rules), ("likeness", Likeness), ("ensemble", Ensemble)):
+    for name, kind in SECTIONS.items():
         parts[name] = _build(kind, _section(table.get(name, {}), name), f"{name}.")
     return _build(Recipe, table | parts, "")
 

@@ -14,7 +14,7 @@ Whole = Annotated[int, Meta(ge=0)]
 Count = Annotated[int, Meta(ge=1)]
 Amount = Annotated[float, Meta(ge=0, le=1e38)]
 Positive = Annotated[float, Meta(gt=0, le=1e38)]
-Optional = Literal["neighbours", "text", "numbers", "second_look"]
+Optional = Literal["paths", "neighbours", "text", "numbers", "second_look"]
 
 
 class Checked:
@@ -118,11 +118,27 @@ class Likeness(Checked):
 
 
 @dataclass(frozen=True, kw_only=True)
+class PathSettings(Checked):
+    """The path network, and its training."""
+
+    hops: Count = 7  # from the anchor, and layers of the network
+    edges: Count = 4000  # the most that one hop adds to a question's neighbourhood
+    dim: Count = 16
+    max_degree: Positive = 16  # with more facts for each entity, hubs flood the neighbourhood
+    questions: Count = 96_000  # that it is trained on, at most
+    pilot: Count = 8000  # of those, for the network that is tried first
+    epochs: Positive = 2  # at most
+    batch_size: Count = 48
+    learning_rate: Positive = 0.025
+
+
+@dataclass(frozen=True, kw_only=True)
 class Ensemble(Checked):
     """How the members' weights are fitted on validation facts."""
 
     rounds: Count = 2  # each sees the mistakes of those before
     shrinkage: Amount = 30.0  # of a relation's weights towards the shared ones
+    few_questions: Amount = 200  # over the number of questions, the shrinkage of the shared weights
     # The loss is 1 − p to this power. Like a reciprocal rank it is bounded, so hopeless questions
     # do not set the weights.
     focus: Positive = 0.3
@@ -144,6 +160,7 @@ class Recipe(Checked):
     members: dict[str, MemberRecipe]
     finetuning: Stage
     rules: Rules = Rules()
+    paths: PathSettings = PathSettings()
     likeness: Likeness = Likeness()
     ensemble: Ensemble = Ensemble()
     seed: Annotated[int, Meta(ge=0, lt=2**31)] = 0

@@ -14,17 +14,18 @@ from kge_keras.io.versions import MAX_K, publish
 from kge_keras.run.lineage import require_continues
 from kge_keras.run.protocol import DEFAULT_SIGNATURE, INPUTS, WARM_UP, predict_request
 from kge_keras.run.signatures import Servable
-from kge_keras.tasks.knowledge import Knowledge
+from kge_keras.tasks.welcome import Welcome
 
 
-def export(knowledge: Knowledge, folder: Path, k: int) -> Path:
+def export(welcome: Welcome, folder: Path, k: int) -> Path:
     """Write `folder/<next version>/`, which appears whole or not at all, and return it."""
     require_count(k, MAX_K)
+    knowledge = welcome.knowledge
     require_continues(knowledge.graph, folder)
     draft = folder / f".partial-{uuid.uuid4().hex}"  # not a number, so the server passes it over
     try:
         draft.mkdir(parents=True)
-        servable = Servable(knowledge, k)
+        servable = Servable(welcome, k)
         options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
         tf.saved_model.save(servable, str(draft), servable.signatures(), options)
         _write_warm_up(knowledge.graph, draft / WARM_UP)
@@ -41,5 +42,7 @@ def _write_warm_up(graph: Graph, path: Path) -> None:
     with tf.io.TFRecordWriter(str(path)) as writer:
         for signature, names in {**INPUTS, DEFAULT_SIGNATURE: INPUTS["predict_tails"]}.items():
             columns = {n: graph.vocabularies.get(n, graph.entities).labels[:1] for n in names}
+            if "context" in names:
+                columns |= {"tail": [""], "context": [""]}
             request = predict_request(ModelSpec(signature_name=signature), columns)
             writer.write(PredictionLog(predict_log=PredictLog(request=request)).SerializeToString())

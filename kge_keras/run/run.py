@@ -1,8 +1,7 @@
 """A finished run: the tasks, with labels in and DataFrames out."""
 
-from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +11,8 @@ import pandas as pd
 import tensorflow as tf
 
 from kge_keras.errors import UserError, require_count
-from kge_keras.graph import HEAD, TAIL, Graph, Vocabulary, questions
+from kge_keras.graph import Graph, Vocabulary, questions
+from kge_keras.graph.descriptions import Descriptions
 from kge_keras.io import migration
 from kge_keras.io.cells import TRIPLE
 from kge_keras.io.formats import Source
@@ -20,8 +20,9 @@ from kge_keras.io.progress import progress_bar
 from kge_keras.io.sources import read_triples
 from kge_keras.io.storage import load_arrays, reading
 from kge_keras.io.versions import DEFAULT_K
-from kge_keras.model import Committee, Ids, traced
+from kge_keras.model import Committee, Context
 from kge_keras.recipes import load_recipe
+from kge_keras.run import asking
 from kge_keras.run.export import export
 from kge_keras.run.folder import RunFolder
 from kge_keras.run.measures import Measures
@@ -30,8 +31,7 @@ from kge_keras.tasks.classify import classify
 from kge_keras.tasks.complete import Completer, Options
 from kge_keras.tasks.embed import embed
 from kge_keras.tasks.knowledge import Calibration, Knowledge
-from kge_keras.tasks.predict import predict
-from kge_keras.tasks.relate import relate
+from kge_keras.tasks.welcome import Welcome
 
 
 class Run:
@@ -50,10 +50,10 @@ class Run:
         verbose: bool = False,
     ) -> None:
         self.graph, self.committee, self.calibration = graph, committee, calibration
-        self.verbose, self._questions = verbose, dict[tuple, Callable]()
+        self.verbose, self.recipe = verbose, load_recipe(folder.config if folder else "default")
         if folder:
             self.folder, self.path = folder, folder.path
-            self.recipe, self.metrics = load_recipe(folder.config), folder.read_metrics()
+            self.metrics = folder.read_metrics()
 
     def __repr__(self) -> str:
         return f"Run({str(getattr(self, 'path', ''))!r}, {self.graph!r})"
@@ -81,35 +81,24 @@ class Run:
         k: int = 10,
         include_known: bool = False,
         by_member: bool = False,
+        **options: Any,
     ) -> pd.DataFrame:
         """The k best fillers of the one part that is not given.
 
         `probability` is the chance of being the answer. Over all candidates it sums to
-        `answerable`, the chance that the question has an answer missing at all. Known facts are
-        no candidates unless `include_known`, which adds a `known` column. `by_member` adds a
-        column for each member, with its own k best entities.
+        `answerable`, the chance that the question has an answer missing at all. The options are
+        those of `run.asking.Options`: `candidates`, `concept`, `context` and `attributes`.
         """
-        labels, vocabularies = [head, relation, tail], list(self.graph.vocabularies.values())
-        if labels.count(None) != 1:
-            raise UserError("Give exactly two of head, relation and tail.")
-        if by_member and relation is None:
-            raise UserError("Members have their own lists of heads and tails, not of relations.")
-        require_count(k)
-        asked = labels.index(None)  # k takes that place
-        parts = zip(labels, vocabularies, strict=True)
-        ids = [min(k, len(own)) if label is None else own.id(str(label)) for label, own in parts]
-        results = self._question(asked, include_known, by_member)(tf.constant(ids, tf.int32))
-        found = {name: own.numpy()[0] for name, own in results.items()}
-        is_real = found["ids"] >= 0
-        facts = np.tile(ids, (is_real.sum(), 1))
-        facts[:, asked] = found["ids"][is_real]
-        extra = {"probability": found["probabilities"][is_real].astype(float)}
-        extra["answerable"] = np.full(len(facts), found["answerable"], float)
-        if include_known:
-            extra["known"] = self.knowledge.known.holds(facts).numpy()
-        for name in (f"by_{member.name}" for member in self.committee.members if by_member):
-            extra[name] = self.graph.entities.display(found[name][is_real])
-        return self.graph.labelled(facts, **extra)
+        wanted = asking.Options(k, include_known, by_member, **options)
+        return self._asker.one([head, relation, tail], wanted)
+
+    def predict_many(self, source: Source, k: int = 10, **options: Any) -> pd.DataFrame:
+        """Like `predict`, for a file or DataFrame in which each row leaves one part empty.
+
+        `question` counts the rows from 1. One that cannot be answered comes back as it was
+        given, and `error` says why.
+        """
+        return self._asker.many(source, asking.Options(k, **options))
 
     def score(self, source: Source) -> pd.DataFrame:
         """For each row of a file or DataFrame of triples: its `probability` of being true,
@@ -121,8 +110,7 @@ class Run:
         is_fine = (ids >= 0).all(axis=1)
         judged = self._classified(ids[is_fine]).set_axis(table.index[is_fine])
         scored = table.join(judged.astype({"verdict": "boolean", "known": "boolean"}))
-        unknown = np.array([f"unknown {column}" for column in TRIPLE])[(ids < 0).argmax(axis=1)]
-        scored["error"], scored.attrs = np.where(is_fine, "", unknown), table.attrs
+        scored["error"], scored.attrs = asking.unknown_parts(ids), table.attrs
         return scored
 
     def complete(self, k: int = 1000, **options: Any) -> pd.DataFrame:
@@ -179,7 +167,7 @@ class Run:
 
     def export(self, to: str | Path, k: int = DEFAULT_K) -> Path:
         """Write a SavedModel that gives k answers a question as the next version under `to`."""
-        return export(self.knowledge, Path(to).expanduser(), k)
+        return export(self._welcome, Path(to).expanduser(), k)
 
     @cached_property
     def completer(self) -> Completer:
@@ -193,6 +181,18 @@ class Run:
     def _cached(self) -> Knowledge:
         return replace(self.knowledge, committee=self.committee.cached())
 
+    @cached_property
+    def _welcome(self) -> Welcome:
+        graph = self.graph
+        context = Context(
+            graph.learned, graph.concepts, graph.sizes, self.recipe, Descriptions(graph)
+        )
+        return Welcome(self._cached, context)
+
+    @cached_property
+    def _asker(self) -> asking.Asker:
+        return asking.Asker(self._cached, lambda: self._welcome, self.verbose)
+
     def _classified(self, facts: np.ndarray) -> pd.DataFrame:
         if not len(facts):
             return self._classified(self.graph.train[:1])[:0]
@@ -201,21 +201,6 @@ class Run:
             evidence = self.knowledge.scan_evidence(questions(facts), bar)
         judged = classify(self.knowledge, tf.constant(facts, tf.int32), evidence)
         return pd.DataFrame({name: column.numpy() for name, column in judged.items()})
-
-    def _question(self, asked: int, include_known: bool, by_member: bool) -> Callable:
-        """The graph for one kind of question. It takes a triple with k for the part `asked`."""
-        knowledge = self._cached
-
-        def answer(ids: Ids) -> dict[str, tf.Tensor]:
-            if asked == 1:
-                judge = partial(classify, knowledge)
-                return relate(knowledge, ids[:1], ids[2:], ids[1], judge, include_known)
-            anchor, directed = ids[2 - asked][None], 2 * ids[1:2] + (TAIL if asked else HEAD)
-            return predict(knowledge, anchor, directed, ids[asked], include_known, by_member)
-
-        if (kind := (asked, include_known, by_member)) not in self._questions:
-            self._questions[kind] = traced(answer, (3,))
-        return self._questions[kind]
 
 
 def load(path: str | Path, verbose: bool = False) -> Run:

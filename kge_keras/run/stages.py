@@ -97,9 +97,11 @@ class Stages:
         if recipe.learn_say:
             self.monitor.say("Weighing the members on the validation facts.")
             fitted_on = self.valid, self.known, self.num_trained, recipe.ensemble
-            self.left_out = fit_ensemble(committee, *fitted_on)
-        if self.left_out:
-            committee = committee.with_members([m for m in members if m.name not in self.left_out])
+            self.left_out = fit_ensemble(committee, *fitted_on, may_leave_out=True)
+            kept = [member for member in members if member.name not in self.left_out]
+            committee = committee.with_members(kept)
+            if (members := [member.matured(self.context) for member in kept]) != kept:
+                fit_ensemble(committee := Committee(members), *fitted_on)
         if "second_look" in tried:
             committee = with_second_look(committee, self.context, self.valid, self.known)
             self.left_out += [] if committee.reranker() else ["second_look"]

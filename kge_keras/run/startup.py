@@ -9,6 +9,9 @@ def import_tensorflow() -> None:
     """Import it silently, unless the user has imported it or set TF_CPP_MIN_LOG_LEVEL."""
     # Otherwise it takes nearly all of a GPU's memory, whatever else is running there.
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
+    # Otherwise each block of scores is a fresh mapping, and page faults take half of a scan's time.
+    os.environ.setdefault("TF_CPU_ALLOCATOR_USE_BFC", "true")
+    os.environ.setdefault("TF_CPU_BFC_MEM_LIMIT_IN_MB", str(2**30))  # not its own 64 GB
     if "tensorflow" in sys.modules or "TF_CPP_MIN_LOG_LEVEL" in os.environ:
         return
     os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"

@@ -25,7 +25,7 @@ def scanned(model: Committee, anchors: Ids, directed: Ids) -> Scanned:
     for member in model.first_members():
         found.prepared[member.name] = prepared = member.prepare(*flat)
         scores = member.score_all(anchors, directed, *prepared)
-        found.scores[member.name] = tf.reshape(scores, [-1, model.num_entities])
+        found.scores[member.name] = model.present(tf.reshape(scores, [-1, model.num_entities]))
     return found
 
 
@@ -86,7 +86,7 @@ class Block:
         places = [at for at, member in enumerate(model.members) if not member.reranks]
         weights = tf.gather(model.ensemble_weights_of(self.directed), places, axis=1)
         scores = [self._found.scores[member.name] for member in model.first_members()]
-        return _combine(scores, weights, xla=self.xla)
+        return model.present(_combine(scores, weights, xla=self.xla))
 
     @cached_property
     def _corrections(self) -> tuple[tf.Tensor, tf.Tensor]:

@@ -8,7 +8,7 @@ import pandas as pd
 from kge_keras.errors import UserError, require_count
 from kge_keras.io.cells import TRIPLE
 from kge_keras.io.formats import Source
-from kge_keras.io.questions import read_questions
+from kge_keras.io.questions import answered, read_questions
 from kge_keras.io.sources import read_triples
 from kge_keras.serving.connection import Connection
 
@@ -23,40 +23,40 @@ class Client(Connection):
     """
 
     def predict(
-        self, head: Label = None, relation: Label = None, tail: Label = None, k: int = 10
+        self,
+        head: Label = None,
+        relation: Label = None,
+        tail: Label = None,
+        k: int = 10,
+        context: Source | None = None,
     ) -> pd.DataFrame:
-        """The k best fillers of the one part that is not given, of those that the export lists."""
+        """The k best fillers of the one part that is not given, of those that the export lists.
+
+        `context` has facts about one entity that the model has not seen.
+        """
         question = dict(zip(TRIPLE, (head, relation, tail), strict=True))
         given = {part: [str(label)] for part, label in question.items() if label is not None}
         if len(given) != 2:
             raise UserError("Give exactly two of head, relation and tail.")
-        table, errors = self._answers(given, k)
+        table, errors = self._answers(given, k, context)
         if errors[0]:
-            raise UserError(f"{errors[0].capitalize()} {given[errors[0].split()[-1]][0]!r}.")
+            culprit = "".join(f" {own!r}" for own in given.get(errors[0].split()[-1], ()))
+            raise UserError(f"{errors[0].capitalize()}{culprit}.")
         return table.reset_index(drop=True)
 
-    def predict_many(self, source: Source, k: int = 10) -> pd.DataFrame:
+    def predict_many(
+        self, source: Source, k: int = 10, context: Source | None = None
+    ) -> pd.DataFrame:
         """Like `predict`, for a file or DataFrame in which each row leaves one part empty.
 
         `question` counts the rows from 1. One that cannot be answered comes back as it was
         given, and `error` says why.
         """
-        questions = read_questions(source)
-        is_asked, notes = questions == "", questions.attrs["notes"]
-        errors = pd.Series("give exactly two parts", questions.index, dtype=str)
-        tables = []
-        for part in TRIPLE:
-            rows = questions[is_asked[part] & (is_asked.sum(axis=1) == 1)]
-            if len(rows):
-                table, errors[rows.index] = self._answers(dict(rows.drop(columns=part)), k)
-                tables.append(table.set_axis(rows.index[table.index]))
-                notes += table.attrs["notes"]
-        failed = questions[errors != ""].assign(probability=np.nan)
-        table = pd.concat([*tables, failed]).sort_index(kind="stable")
-        table.insert(0, "question", table.index + 1)
-        table = table.assign(error=errors[table.index].to_numpy()).reset_index(drop=True)
-        table.attrs["notes"] = tuple(dict.fromkeys(notes))
-        return table
+
+        def answer(rows: pd.DataFrame, part: str) -> tuple[pd.DataFrame, np.ndarray]:
+            return self._answers(dict(rows.drop(columns=part)), k, context)
+
+        return answered(read_questions(source), answer)
 
     def score(self, source: Source) -> pd.DataFrame:
         """One row for each row of a file or DataFrame of triples, as `Run.score` describes it."""
@@ -77,11 +77,20 @@ class Client(Connection):
             raise UserError(f"Unknown entity {unknown[0]!r}.")
         return pd.DataFrame(outputs["embedding"], pd.Index(outputs["entity_label"], name="entity"))
 
-    def _answers(self, given: dict, k: int) -> tuple[pd.DataFrame, np.ndarray]:
+    def _answers(
+        self, given: dict, k: int, context: Source | None
+    ) -> tuple[pd.DataFrame, np.ndarray]:
         """The answers, indexed by the position of their question, and each question's error."""
         require_count(k)
         (asked,) = set(TRIPLE) - set(given)
-        outputs = self.call(f"predict_{asked}s", **given)
+        if context is None:
+            outputs = self.call(f"predict_{asked}s", **given)
+        elif asked == "relation":
+            raise UserError("With a context, a served model gives heads and tails only.")
+        else:
+            count = len(given["relation"])
+            more = {asked: [""] * count, "context": [_as_text(context)] * count}
+            outputs = self.call("predict_new", **given, **more)
         rows, ranks = np.nonzero(outputs["labels"][:, :k] != "")
 
         def texts(kind: str, suffix: str) -> Outputs:
@@ -100,3 +109,10 @@ class Client(Connection):
         note = f"The export lists {most} answers to a question. For more, export with a larger k."
         table.attrs["notes"] = (note,) * (k > most)
         return table, outputs["error"]
+
+
+def _as_text(context: Source) -> str:
+    rows = read_triples(context).to_numpy()
+    if any(mark in label for label in rows.ravel() for mark in "\t\n"):
+        raise UserError("A label in a served model's context cannot hold a tab or a line break.")
+    return "\n".join(map("\t".join, rows))

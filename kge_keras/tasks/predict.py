@@ -5,7 +5,7 @@ import tensorflow as tf
 
 from kge_keras.fitting import Named, Prior, Regression, Shortlists, negative_log_likelihood
 from kge_keras.graph import questions
-from kge_keras.model import VIOLATIONS, Committee, FactIndex, Ids
+from kge_keras.model import IGNORED, VIOLATIONS, Committee, FactIndex, Ids
 from kge_keras.recipes import Ensemble
 from kge_keras.scoring import Block, hide, scan_in_graph, top_k
 from kge_keras.tasks.knowledge import Calibration, Knowledge, counted
@@ -29,8 +29,12 @@ def predict(
     k: tf.Tensor | int,
     include_known: bool = False,
     by_member: bool = False,
+    allowed: tf.Tensor | None = None,
 ) -> dict[str, tf.Tensor]:
-    """As `shared_out` gives them, and with `by_member` each member's own best ids."""
+    """As `shared_out` gives them, and with `by_member` each member's own best ids.
+
+    Only the entities marked in `allowed` are listed, with the probabilities that they had anyway.
+    """
     hidden = [*filter(None, (knowledge.retracted, None if include_known else knowledge.known))]
     lists = [f"by_{member.name}" for member in knowledge.committee.members if by_member]
 
@@ -38,7 +42,8 @@ def predict(
         scores = [block.committee, *block.members[: len(lists)]]
         for index in hidden:
             scores = [hide(own, index.pairs(block.anchors, block.directed)) for own in scores]
-        (ids, best), *others = (top_k(own, k) for own in scores)
+        listed = (own if allowed is None else tf.where(allowed, own, IGNORED) for own in scores)
+        (ids, best), *others = (top_k(own, k) for own in listed)
         shares = knowledge.inverse_temperature(block)[:, None] * best
         shares -= knowledge.log_total(block, scores[0])[:, None]
         by_member = {name: own[0] for name, own in zip(lists, others, strict=True)}

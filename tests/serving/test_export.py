@@ -23,7 +23,7 @@ from kge_keras import Committee, UserError, load_graph
 from kge_keras.graph import Vocabulary
 from kge_keras.io import versions
 from kge_keras.model.member import SCORERS
-from kge_keras.model.members.distance import CachedTerms, TransH
+from kge_keras.model.members.distance import TransH
 from kge_keras.model.members.structure import Structure
 from kge_keras.run.lineage import default_folder, served_k
 from kge_keras.run.protocol import INPUTS, predict_request

@@ -2,6 +2,7 @@
 
 import math
 
+import keras
 import tensorflow as tf
 
 from kge_keras.graph import TAIL
@@ -9,6 +10,7 @@ from kge_keras.model.fact_index import Ids, read
 from kge_keras.model.member import Member
 from kge_keras.model.members.complex_space import ComplexSpace, multiply
 from kge_keras.model.members.embedding import Embedding, Query, dots, transposed
+from kge_keras.model.newcomers import view
 
 
 class Distance(Embedding, abstract=True):
@@ -55,30 +57,15 @@ class Distance(Embedding, abstract=True):
         directed = tf.range(0, 2 * self.num_relations, 1 if self.reciprocal else 2)
         if self.projects and len(directed) * self.num_entities > self.count_params():
             return self  # the terms would be larger than it is
-        return CachedTerms(self, self.everyones_terms(directed))
+        known = self.everyones_terms(directed)
+        terms = keras.Variable(known, trainable=False)
 
+        def everyones_terms(directed: Ids) -> tf.Tensor:
+            rows = directed if self.reciprocal else directed // 2
+            return tf.gather(read(terms), rows % terms.shape[0])
 
-class CachedTerms(Member, abstract=True):
-    """Ranks as `member` does, but looks the candidates' own terms up instead of computing them."""
-
-    has_vectors = True
-
-    def __init__(self, member: Distance, terms: tf.Tensor) -> None:
-        super().__init__(member.num_entities, member.num_relations, name=member.name)
-        self.member = member
-        self.terms = self.add_weight(terms.shape, lambda *_, **__: terms, trainable=False)
-        self.built = True
-
-    def score_all(self, anchors: Ids, directed: Ids, *prepared: tf.Tensor) -> tf.Tensor:
-        query, _ = self.member.ask_either_side(anchors, directed)
-        rows = (directed if self.member.reciprocal else directed // 2) % self.terms.shape[0]
-        return query.scores(self.member.everyone(), tf.gather(read(self.terms), rows))
-
-    def score_candidates(self, anchors: Ids, directed: Ids, ids: Ids) -> tf.Tensor:
-        return self.member.score_candidates(anchors, directed, ids)
-
-    def vectors(self, ids: Ids) -> tf.Tensor:
-        return self.member.vectors(ids)
+        weights = [*self._non_trainable_variables, terms]  # so that an export keeps them
+        return view(self, everyones_terms=everyones_terms, _non_trainable_variables=weights)
 
 
 class TransE(Distance):

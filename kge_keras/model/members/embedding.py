@@ -4,12 +4,16 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 from kge_keras.graph import HEAD, TAIL, Renumbering
+from kge_keras.io.migration import Arrays
 from kge_keras.model.encoders import EntityEncoder, Lookup
 from kge_keras.model.fact_index import Ids, Stored
 from kge_keras.model.member import Batch, Context, Member, Scores, require_positive
+from kge_keras.model.members import placement
+from kge_keras.model.newcomers import Newcomers, view
 
 OPTIONS = ("dim", "reciprocal", "regularizer", "regularization", "initial_scale")
 
@@ -190,8 +194,23 @@ class Embedding(Stored, Member, abstract=True):
         return self.regularization * tf.reduce_sum(sizes, -1)
 
     def score_all(self, anchors: Ids, directed: Ids, *prepared: tf.Tensor) -> tf.Tensor:
-        query, _ = self.ask_either_side(anchors, directed)
+        return self.scan(self.ask_either_side(anchors, directed)[0], directed)
+
+    def scan(self, query: Query, directed: Ids) -> tf.Tensor:
         return query.scores(self.everyone(), self.everyones_terms(directed))
+
+    def guide(self, facts: np.ndarray) -> Arrays:
+        return {"placement": placement.fit(self, facts)}
+
+    def with_newcomers(self, new: Newcomers, given: dict[str, tf.Tensor]) -> Member:
+        points = placement.place(self, new, given["placement"])
+
+        def scan(query: Query, directed: Ids) -> tf.Tensor:
+            terms = self.candidate_term(points[None], self.relation_rows(directed))
+            return tf.concat([self.scan(query, directed), query.scores(points[None], terms)], 2)
+
+        everyone = new.appended(self.entity_points, points)
+        return view(self, num_entities=new.total, entity_points=everyone, scan=scan)
 
     def everyones_terms(self, directed: Ids) -> tf.Tensor | None:
         return self.candidate_term(self.everyone(), self.relation_rows(directed))
@@ -222,7 +241,10 @@ class Embedding(Stored, Member, abstract=True):
         return Scores((positive * 2)[:2], negatives, own)
 
     def ask_either_side(self, anchors: Ids, directed: Ids) -> tuple[Query, tf.Tensor]:
-        vectors, relation = self.entity_points(anchors), self.relation_rows(directed)
+        return self.ask_from(self.entity_points(anchors), directed)
+
+    def ask_from(self, vectors: tf.Tensor, directed: Ids) -> tuple[Query, tf.Tensor]:
+        relation = self.relation_rows(directed)
         tail = self.ask(vectors, relation, TAIL)
         if self.reciprocal:
             return tail, relation

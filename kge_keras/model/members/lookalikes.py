@@ -1,7 +1,7 @@
 """The base of the members that reason from which entities are alike."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import tensorflow as tf
@@ -11,6 +11,7 @@ from kge_keras.graph.similarity import largest
 from kge_keras.model.fact_index import FactIndex, Ids, SparseMatrix
 from kge_keras.model.members.linear import IDS
 from kge_keras.model.members.sparse import Sparse
+from kge_keras.model.newcomers import Newcomers, view
 from kge_keras.recipes import Likeness
 
 # How a measure of likeness speaks for a candidate.
@@ -57,13 +58,31 @@ class Lookalikes(Sparse, abstract=True):
         self.lists = SparseMatrix(self.sizes[1], len(self.MEASURES) * num_entities)
 
     @staticmethod
-    def listed(measures: Sequence[sparse.csr_array], limits: Likeness) -> sparse.coo_array:
-        """The content of `lists`, from each measure's matrix of likeness."""
-        closest = [largest(own, limits.closest).power(2) for own in measures]
+    def listed(
+        measures: Sequence[sparse.csr_array], limits: Likeness, first: int = 0
+    ) -> sparse.coo_array:
+        """The content of `lists`, from each measure's matrix of likeness. The entities before
+        `first` get no closest, since their rows are incomplete."""
+        is_whole = np.arange(measures[0].shape[0])[:, None] >= first
+        closest = [largest(own.multiply(is_whole), limits.closest).power(2) for own in measures]
         # A list's entries share out one vote, or less where even the closest are far.
         closest = [own.multiply(1 / (own.sum(axis=1) + FAINT)[:, None]) for own in closest]
         parts = measures, closest, [own.T for own in closest]
         return sparse.vstack([sparse.hstack(own) for own in parts], "coo", np.float32)
+
+    def with_newcomers(self, new: Newcomers, given: dict[str, tf.Tensor]) -> Self:
+        """`given` may have the keys and the amounts of more `lists`, for all entities."""
+        own = {"num_entities": new.total, "facts": new.added_to(self.facts)}
+        none = tf.zeros([0], tf.int64), tf.zeros([0])
+        keys, amounts = (given["keys"], given["amounts"]) if "keys" in given else none
+        lists = view(self.lists, keys=keys, rows=amounts, width=len(self.MEASURES) * new.total)
+        more = view(self, lists=lists, **own)
+
+        def both(ids: Ids, which: int) -> tuple[tf.Tensor, ...]:
+            parts = zip(self._listed(ids, which), more._listed(ids, which), strict=True)
+            return tuple(tf.concat(part, 0) for part in parts)
+
+        return view(self, _listed=both, **own)
 
     def evidence(self, anchors: Ids, directed: Ids) -> Iterator[Evidence]:
         def route(
@@ -93,7 +112,8 @@ class Lookalikes(Sparse, abstract=True):
 
     def _listed(self, ids: Ids, which: int) -> tuple[tf.Tensor, ...]:
         """Each entry on those entities' lists: whose, the other entity, the measure, the amount."""
-        rows, columns, amounts = self.lists.entries(ids + which * self.num_entities)
+        lists = tf.where(ids < self.num_entities, ids + which * self.num_entities, -1)
+        rows, columns, amounts = self.lists.entries(lists)
         return rows, columns % self.num_entities, columns // self.num_entities, amounts
 
     @tf.function(input_signature=[IDS, IDS], autograph=False)  # traced once, since that is slow

@@ -35,6 +35,7 @@ class Neighbours(Lookalikes):
         super().__init__(*args, **kwargs)
         # Each rule is stored under its body's trait and under its head's.
         self.by_body, self.by_head = (Table(size, ()) for size in self.sizes[2:])
+        self._num_constants = self.num_entities  # which newcomers do not add to
         self.add_feature_weights()
 
     @classmethod
@@ -66,19 +67,24 @@ class Neighbours(Lookalikes):
 
     @property
     def _num_traits(self) -> int:
-        return 2 * self.num_relations * self.num_entities
+        return 2 * self.num_relations * self._num_constants
+
+    def _trait(self, directed: Ids, constants: Ids) -> tf.Tensor:
+        trait = tf.cast(directed, tf.int64) * self._num_constants + tf.cast(constants, tf.int64)
+        return tf.where(constants < self._num_constants, trait, -1)
 
     def evidence(self, anchors: Ids, directed: Ids) -> Iterator[Evidence]:
         yield from super().evidence(anchors, directed)
-        count, first = self.num_entities, len(MEASURES) * len(ROUTES)
+        count, first = self._num_constants, len(MEASURES) * len(ROUTES)
         rows, own_directed, answers = self.facts.neighbours(anchors)
-        start = self.key(own_directed, answers) * self._num_traits
-        steps, places = self.by_body.find(start + self.key(tf.gather(directed, rows), 0), count)
+        start = self._trait(own_directed, answers) * self._num_traits
+        start += self._trait(tf.gather(directed, rows), 0)
+        steps, places = self.by_body.find(start, count)
         ids = tf.cast(tf.gather(read(self.by_body.keys), places) % count, tf.int32)
         confidence = tf.gather(read(self.by_body.rows), places)
         yield from _summed(tf.gather(rows, steps), ids, first, confidence)
 
-        start = self.key(inverse(directed), anchors) * self._num_traits
+        start = self._trait(inverse(directed), anchors) * self._num_traits
         rows, places = self.by_head.find(start, self._num_traits)
         bodies = tf.gather(read(self.by_head.keys), places) % self._num_traits
         body_directed, constants = (

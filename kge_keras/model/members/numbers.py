@@ -8,9 +8,12 @@ import tensorflow as tf
 from scipy.ndimage import gaussian_filter1d
 
 from kge_keras.graph import questions
+from kge_keras.graph.descriptions import Descriptions
+from kge_keras.io.migration import Arrays
 from kge_keras.model.fact_index import Ids, read
 from kge_keras.model.member import Context
 from kge_keras.model.members.linear import Linear
+from kge_keras.model.newcomers import Newcomers, view
 
 LEVELS = 255  # a number is known by its rank among its attribute's; this level stands for none
 COMPARISONS, MAX_ATTRIBUTES, MIN_FACTS, SAMPLE = 3, 32, 20, 4000
@@ -45,7 +48,7 @@ class Numbers(Linear):
     @classmethod
     def create(cls, name: str, context: Context) -> Self:
         assert context.described
-        levels = _levels(context.described.numbers, context.sizes[0])
+        levels = _levels(context.described, context.described, context.sizes[0])
         self = cls(*context.sizes, [len(levels)], name=name)
         compared, odds = np.zeros(self.compared.shape, np.int64), np.zeros(self.odds.shape)
         rng = np.random.default_rng(context.recipe.seed_of(name))
@@ -57,6 +60,16 @@ class Numbers(Linear):
         for weight, value in ((self.levels, levels), (self.compared, compared), (self.odds, odds)):
             weight.assign(value)
         return self
+
+    def read_newcomers(self, new: Descriptions, room: int, context: Context) -> Arrays:
+        if not (context.described and new.has_numbers):
+            return {"levels": np.full((room, self.sizes[0]), LEVELS)}
+        return {"levels": _levels(context.described, new, room).T}
+
+    def with_newcomers(self, new: Newcomers, given: dict[str, tf.Tensor]) -> Self:
+        levels = tf.concat([read(self.levels), tf.transpose(given["levels"])], 1)
+        levels = tf.ensure_shape(levels, [self.sizes[0], new.total])
+        return view(self, num_entities=new.total, levels=levels)
 
     def score_all(self, anchors: Ids, directed: Ids, *prepared: tf.Tensor) -> tf.Tensor:
         weights = tf.gather(read(self.feature_weights), directed)[..., None, None]
@@ -86,14 +99,15 @@ class Numbers(Linear):
         return tf.gather(tf.reshape(read(self.levels), [-1]), self.key(attributes, ids))
 
 
-def _levels(numbers: pd.DataFrame, num_entities: int) -> np.ndarray:
-    """[attributes, entities], for the attributes that most entities have."""
-    kept = numbers["attribute"].value_counts().index[:MAX_ATTRIBUTES]
-    numbers = numbers[numbers["attribute"].isin(kept)]
-    by_attribute = numbers.groupby("attribute")["number"]
-    ranks = (by_attribute.rank() - 0.5) / by_attribute.transform("size")
-    levels = np.full((max(1, len(kept)), num_entities), LEVELS)
-    levels[kept.get_indexer(numbers["attribute"]), numbers["id"]] = ranks * LEVELS
+def _levels(known: Descriptions, own: Descriptions, count: int) -> np.ndarray:
+    """[attributes, count]: where `own` numbers rank, for the attributes that most have."""
+    kept = known.numbers["attribute"].value_counts().index[:MAX_ATTRIBUTES]
+    levels = np.full((max(1, len(kept)), count), LEVELS)
+    for name, rows in own.numbers[own.numbers["attribute"].isin(kept)].groupby("attribute"):
+        ordered = np.sort(known.numbers["number"][known.numbers["attribute"] == name])
+        ranks = sum(np.searchsorted(ordered, rows["number"], side) for side in ("left", "right"))
+        found = ranks * LEVELS // (2 * len(ordered))
+        levels[kept.get_loc(name), rows["id"]] = np.minimum(found, LEVELS - 1)
     return levels
 
 

@@ -8,6 +8,7 @@ import tensorflow as tf
 from kge_keras.graph import Renumbering, distinct, rows_of
 from kge_keras.model.fact_index import FactIndex, Ids, read
 from kge_keras.model.member import Context, Member
+from kge_keras.model.newcomers import Newcomers, view
 
 
 class SecondLook(Member, abstract=True):
@@ -50,6 +51,9 @@ class SecondLook(Member, abstract=True):
             getattr(heir, name).assign(getattr(self, name))
         heir.biases.assign(rows_of(self.biases.numpy(), old_ids.directed))
         return heir
+
+    def with_newcomers(self, new: Newcomers, given: dict[str, tf.Tensor]) -> Self:
+        return view(self, num_entities=new.total, facts=new.added_to(self.facts))
 
     def score_candidates(self, anchors: Ids, directed: Ids, ids: tf.Tensor) -> tf.Tensor:
         return tf.zeros_like(ids, tf.float32)

@@ -24,6 +24,7 @@ from kge_keras.model.member import Context
 from kge_keras.model.members import rules
 from kge_keras.model.members.linear import IDS
 from kge_keras.model.members.sparse import Sparse
+from kge_keras.model.newcomers import Newcomers, view
 from kge_keras.recipes import Rules
 
 # What is known of a candidate, and how much each feature counts before fitting.
@@ -124,6 +125,29 @@ class Structure(Stored, Sparse):
         mined = mined[((new >= 0) | (old == rules.END)).all(axis=1)]
         heir = self.create(self.name, context, None if old_ids.is_large else mined)
         return self.handed_to(heir, old_ids)
+
+    def with_newcomers(self, new: Newcomers, given: dict[str, tf.Tensor]) -> Self:
+        def dense_rows(directed: Ids) -> tf.Tensor:
+            own = tf.gather(tf.transpose(new.fills), directed)
+            return tf.concat([self.fillers.dense_rows(directed), own], 1)
+
+        def at(directed: Ids, ids: Ids) -> tf.Tensor:
+            places = tf.maximum(ids - new.num_known, 0) * new.fills.shape[1] + directed
+            own = tf.gather(tf.reshape(new.fills, [-1]), places)
+            return tf.where(ids < new.num_known, self.fillers.at(directed, ids), own)
+
+        bearers, held = tf.unstack(tf.where(new.fills > 0), axis=1)
+        totals = tf.reduce_sum([tf.sign(new.fills), new.fills], 2)
+        return view(
+            self,
+            num_entities=new.total,
+            facts=new.added_to(self.facts),
+            constraints=self.constraints.with_newcomers(new),
+            fillers=view(self.fillers, dense_rows=dense_rows, at=at),
+            held=tf.concat([read(self.held), held], 0),
+            bearers=tf.concat([read(self.bearers), bearers + new.num_known], 0),
+            totals=tf.concat([read(self.totals), totals], 1),
+        )
 
     def rule_table(self) -> pd.DataFrame:
         """The rules, as `rules.mine` gives them."""

@@ -1,34 +1,24 @@
 """A member that reads names and descriptions."""
 
-import re
-import unicodedata
-from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import tensorflow as tf
 from scipy import sparse
-from sklearn.feature_extraction.text import HashingVectorizer
-from sklearn.preprocessing import normalize
 
-from kge_keras.graph import distinct, questions
+from kge_keras.graph import distinct, questions, wording
 from kge_keras.graph.descriptions import Descriptions
-from kge_keras.graph.similarity import largest, nearest, nearest_dense, shares, tf_idf
+from kge_keras.graph.similarity import nearest_dense
+from kge_keras.io.migration import Arrays
 from kge_keras.model.fact_index import FactIndex, Ids, read
 from kge_keras.model.member import Context
 from kge_keras.model.members.lookalikes import Lookalikes, routes
+from kge_keras.model.newcomers import Newcomers, view
 from kge_keras.model.sentence_encoder import encode
 from kge_keras.recipes import Recipe
 
-MEASURES = (
-    "words",  # the cosine of the two texts
-    "spelling",  # the cosine of the names' runs of letters
-    "mentions",  # how much of the other's name is in one's text
-    "mentioned",  # the same the other way round
-    "meaning",  # the cosine of a pretrained encoder's vectors
-)
-STEM = 6  # letters of a word that count, so that its ending does not
-UNSPACED = "[\u0e00-\u0eff\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]+"
+MEASURES = (*wording.MEASURES, "meaning")  # the last is the cosine of an encoder's vectors
+OPPOSITE = {"mentions": "mentioned", "mentioned": "mentions"}
 MIN_MAPPED, MAP_SHRINKAGE = 50, 500  # facts of a relation
 
 
@@ -37,6 +27,7 @@ class Reading(NamedTuple):
 
     lists: sparse.coo_array
     vectors: np.ndarray
+    reduction: np.ndarray  # the encoder's mean vector, under its main directions
 
 
 class Text(Lookalikes):
@@ -51,7 +42,8 @@ class Text(Lookalikes):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        dim, num_maps, directed = *self.sizes[2:], 2 * self.num_relations
+        dim, num_maps, width, directed = *self.sizes[2:], 2 * self.num_relations
+        self.reduction = self.add_weight((dim + 1, width), "zeros", trainable=False)
         self.meanings = self.add_weight((self.num_entities, dim), "zeros", trainable=False)
         self.maps = self.add_weight((num_maps, dim, dim), "zeros", trainable=False)
         self.map_of = self.add_weight((directed,), "zeros", "int64", trainable=False)
@@ -69,96 +61,109 @@ class Text(Lookalikes):
         assert described
         if (key := (cls, recipe.encoder, recipe.likeness)) not in described.derived:
             described.derived[key] = cls._read(described, recipe)
-        lists, vectors = described.derived[key]
+        lists, vectors, reduction = described.derived[key]
         facts = distinct(context.facts, *sizes)
         maps, map_of, means = _maps(vectors, facts, sizes[1])
-        own = [len(facts), lists.nnz, vectors.shape[1], len(maps)]
+        own = [len(facts), lists.nnz, vectors.shape[1], len(maps), reduction.shape[1]]
         self = cls(*sizes, own, vars(recipe.likeness), name=name)
         self.facts.keys.assign(FactIndex.of_distinct(facts, *sizes).keys)
         self.lists.store(lists)
-        weights = self.meanings, self.maps, self.map_of, self.means
-        for weight, value in zip(weights, (vectors, maps, map_of, means), strict=True):
+        weights = self.meanings, self.maps, self.map_of, self.means, self.reduction
+        for weight, value in zip(weights, (vectors, maps, map_of, means, reduction), strict=True):
             weight.assign(value)
         return self
 
     @classmethod
     def _read(cls, described: Descriptions, recipe: Recipe) -> Reading:
         limits, count = recipe.likeness, len(described.names)
-        k, budget = limits.length(count), limits.max_products
-        texts, names = (_counts(own, _stems) for own in (described.texts, described.names))
-        words, runs = tf_idf(texts), tf_idf(_counts(described.names, _runs))
-        # A name of rare words tells more than one that many texts hold.
-        rarity = np.log(count / np.maximum(texts.sign().sum(axis=0), 1)) / np.log(count + 1)
-        names = sparse.csr_array(names.sign().multiply(rarity))
-        found = nearest(texts.sign(), shares(names), 8 * k, 0.45, budget)
-        found = found.power(2).multiply(np.minimum(names.sum(axis=1), 1))
-        measures = [nearest(own, own, k, 0.1, budget) for own in (words, runs)]
-        measures += [largest(found, k), largest(found.T, k), sparse.csr_array((count, count))]
-        vectors = np.zeros((count, 0), np.float32)
+        k, terms = limits.length(count), described.wording
+        measures = [
+            *terms.measures(terms.known, k, limits.max_products),
+            sparse.csr_array((count, count)),
+        ]
+        vectors, reduction = np.zeros((count, 0), np.float32), np.zeros((1, 0), np.float32)
         if recipe.encoder:
-            vectors = _reduced(
-                encode(described.texts, recipe.encoder, described.verbose), limits.dim
-            )
+            vectors = encode(described.texts, recipe.encoder, described.verbose)
+            vectors = _reduced(vectors, reduction := _reduction(vectors, limits.dim))
             if count <= limits.max_compared:
-                measures[-1] = nearest_dense(vectors, k)
-        return Reading(cls.listed(measures, limits), vectors)
+                measures[-1] = nearest_dense(vectors, vectors, k)
+        return Reading(cls.listed(measures, limits), vectors, reduction)
+
+    def read_newcomers(self, new: Descriptions, room: int, context: Context) -> Arrays:
+        """Each is compared with the known entities, and goes on their lists too."""
+        count, limits, total = self.num_entities, self.limits, self.num_entities + room
+        vectors = np.zeros((room, self.meanings.shape[1]), np.float32)
+        keys, amounts = np.zeros(0, np.int64), np.zeros(0, np.float32)
+        if context.described and any(new.texts):
+            k, own = limits.length(count), vectors[: len(new.texts)]
+            found = context.described.likeness_of(new, k, limits.max_products)
+            by_name = dict(zip(MEASURES, [*found, sparse.csr_array(found[0].shape)], strict=True))
+            if own.size:
+                own[:] = _reduced(encode(new.texts, context.recipe.encoder), self.reduction.numpy())
+                if count <= limits.max_compared:
+                    by_name["meaning"] = nearest_dense(own, self.meanings.numpy(), k)
+            for name, rows in by_name.items():
+                rows = rows.tocoo()
+                by_name[name] = sparse.csr_array(
+                    (rows.data, (rows.row + count, rows.col)), (total, total)
+                )
+            measures = [by_name[name] + by_name[OPPOSITE.get(name, name)].T for name in MEASURES]
+            lists = self.listed(measures, limits, count)
+            order = np.argsort(keys := lists.row.astype(np.int64) * lists.shape[1] + lists.col)
+            keys, amounts = keys[order], lists.data[order]
+        return {"keys": keys, "amounts": amounts, "vectors": vectors}
+
+    def with_newcomers(self, new: Newcomers, given: dict[str, tf.Tensor]) -> Self:
+        vectors = tf.ensure_shape(given["vectors"], [new.room, None])
+
+        def products(query: tf.Tensor) -> tf.Tensor:
+            return tf.concat(
+                [self._products(query), tf.matmul(query, vectors, transpose_b=True)], 1
+            )
+
+        own = {"_products": products, "_meanings": new.appended(self._meanings, vectors)}
+        return view(super().with_newcomers(new, given), **own)
 
     def dense_scores(self, anchors: Ids, directed: Ids) -> tf.Tensor:
         if not self.meanings.shape[1]:
             return super().dense_scores(anchors, directed)
         weights = tf.gather(read(self.feature_weights), directed)
         query = tf.reduce_sum(self._queries(anchors, directed) * weights[:, -3:, None], 1)
-        return tf.matmul(query, read(self.meanings), transpose_b=True)
+        return self._products(query)
 
     def features(self, anchors: Ids, directed: Ids, ids: Ids, *prepared: tf.Tensor) -> tf.Tensor:
         found = super().features(anchors, directed, ids, *prepared)
         if not self.meanings.shape[1]:
             return found
-        vectors = tf.gather(read(self.meanings), ids)
+        vectors = self._meanings(ids)
         dense = tf.matmul(self._queries(anchors, directed), vectors, transpose_b=True)
         return tf.concat([found[:, :-3], dense], 1)
 
+    def _meanings(self, ids: Ids) -> tf.Tensor:
+        return tf.gather(read(self.meanings), ids)
+
+    def _products(self, query: tf.Tensor) -> tf.Tensor:
+        return tf.matmul(query, read(self.meanings), transpose_b=True)
+
     def _queries(self, anchors: Ids, directed: Ids) -> tf.Tensor:
         """[questions, 3, dim], scaled so that a good candidate gets a few units from each."""
-        own = tf.gather(read(self.meanings), anchors)
+        own = self._meanings(anchors)
         maps, places = tf.unique(tf.gather(read(self.map_of), directed))
         mapped = tf.einsum("qd,mde->qme", own, tf.gather(read(self.maps), maps))
         mapped = tf.gather(mapped, places, batch_dims=1)
         return tf.stack([10 * own, mapped, tf.gather(read(self.means), directed)], 1)
 
 
-def _stems(text: str) -> list[str]:
-    """In a script without spaces, each two characters stand for a word."""
-    text = re.sub(UNSPACED, lambda run: " ".join(["", *_windows(run[0], 2), ""]), _plain(text))
-    return [
-        word[:STEM] if word.isalpha() else word for word in re.findall(r"[^\s!-/:-@\[-`{-~]+", text)
-    ]
+def _reduction(vectors: np.ndarray, dim: int) -> np.ndarray:
+    own = vectors[vectors.any(axis=1)]
+    centred = own - (mean := own.mean(axis=0))
+    return np.vstack([np.linalg.eigh(centred.T @ centred)[1].T[::-1][:dim], mean])
 
 
-def _runs(name: str) -> list[str]:
-    padded = f" {_plain(name)} " if name else ""
-    return _windows(padded, 2) if re.search(UNSPACED, name) else _windows(padded, 4)
-
-
-def _windows(text: str, width: int) -> list[str]:
-    return [text[at : at + width] for at in range(max(bool(text), len(text) - width + 1))]
-
-
-def _plain(text: str) -> str:
-    return unicodedata.normalize("NFKC", text).casefold()
-
-
-def _counts(texts: list[str], terms: Callable) -> sparse.csr_array:
-    counter = HashingVectorizer(analyzer=terms, n_features=2**22, norm=None, alternate_sign=False)
-    return sparse.csr_array(counter.transform(texts), dtype=np.float32)
-
-
-def _reduced(vectors: np.ndarray, dim: int) -> np.ndarray:
+def _reduced(vectors: np.ndarray, reduction: np.ndarray) -> np.ndarray:
     """Centred, cut to the main directions, and of unit length. Zeros stay so."""
-    has_text = np.abs(vectors).sum(axis=1) > 0
-    centred = (vectors - vectors[has_text].mean(axis=0)) * has_text[:, None]
-    directions = np.linalg.eigh(centred.T @ centred)[1][:, ::-1]
-    return normalize(centred @ directions[:, :dim])
+    own = (vectors - reduction[-1]) @ reduction[:-1].T * vectors.any(axis=1, keepdims=True)
+    return own / np.maximum(np.linalg.norm(own, axis=1, keepdims=True), 1e-9)
 
 
 def _maps(vectors: np.ndarray, facts: np.ndarray, num_relations: int) -> tuple[np.ndarray, ...]:
