@@ -49,15 +49,21 @@ def trained(graph: kge_keras.Graph, out: Path, **splits: pd.DataFrame) -> kge_ke
             for name, rows in sides.items()
             if rows
         }
-        kge_keras.train(out / "data", out=out / "run", export_dir=out / "model", **sides)
+        kge_keras.train(
+            out / "data",
+            out=out / "run",
+            export_dir=out / "model",
+            settings={"audit.max_facts": 0},
+            **sides,
+        )
     return kge_keras.load(out / "run")
 
 
-def reciprocal_ranks(run: kge_keras.Run, asked: pd.DataFrame, true: set, **context) -> np.ndarray:
+def reciprocal_ranks(run: kge_keras.Run, asked: pd.DataFrame, true: set, **options) -> np.ndarray:
     """[tails then heads, facts]. An answer past the first `LISTED` counts as 0."""
     found = np.zeros((2, len(asked)))
     for side, part in enumerate(("tail", "head")):
-        answers = run.predict_many(asked.assign(**{part: ""}), LISTED, **context)
+        answers = run.predict_many(asked.assign(**{part: ""}), LISTED, **options)
         wanted = asked[part].to_numpy()[answers["question"] - 1] == answers[part]
         is_other = np.array([row in true for row in zip(*map(answers.get, TRIPLE), strict=True)])
         answers = answers[wanted | ~is_other]
@@ -94,6 +100,12 @@ if __name__ == "__main__":
     for title, chosen in (("all", is_new | True), ("asked about", is_new), ("answer", ~is_new)):
         own, other = ranks[chosen].mean(), best[chosen].mean()
         print(f"{title:<12} MRR {own:.3f}, retrained {other:.3f}: {own / other:.0%}")
+
+    alone, beside = (
+        reciprocal_ranks(without, tables["test"], true, context=own, include_known=True).mean()
+        for own in (None, context)
+    )
+    print(f"Other facts  MRR {beside:.3f} with the newcomers as candidates, {alone:.3f} without")
 
     about = asked[is_new[0]].drop_duplicates("head")[:TIMED]
     new = [

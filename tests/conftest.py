@@ -11,6 +11,7 @@ QUICK = {
     "pretraining.epochs": 12,
     "pretraining.checks": 2,
     "min_steps": 8,
+    "audit.max_facts": 0,
 }
 
 

@@ -8,6 +8,7 @@ from bs4 import BeautifulSoup
 
 from kge_keras.graph import Graph, Vocabulary
 from kge_keras.run.report import write_report
+from kge_keras.run.review import Review
 
 HOSTILE = '</td><script>alert("&amp;")</script><img src=x>{{ 1 + 1 }}'
 MEASURED = ("test", "by_relation", "classification", "completion", "coverage", "influence")
@@ -66,8 +67,10 @@ def example(members=("transe", "complex"), relations=("knows", "likes"), rows=2,
 
 @pytest.fixture
 def render(tmp_path):
-    def render(*run):
-        write_report(*run, tmp_path / "report.html")
+    def render(graph, metrics, completions):
+        write_report(
+            graph, metrics, completions, Review(completions[:100]), tmp_path / "report.html"
+        )
         return BeautifulSoup((tmp_path / "report.html").read_bytes(), "html.parser")
 
     return render
@@ -81,13 +84,10 @@ def table(page, id):
     return [[words(cell) for cell in row(["th", "td"])] for row in page.select(f"#{id} tr")]
 
 
-def test_missing_facts_come_first_with_their_votes_and_support(render):
+def test_missing_facts_come_first_with_their_support(render):
     page = render(*example())
-    assert page.table.find_parent(id="facts")
-    assert table(page, "facts")[:2] == [
-        ["fact", "probability", "agreement", "transe", "complex"],
-        ["Ada knows Bo Bo likes Ada", "0.750", "50%", "1.00", "0.50"],
-    ]
+    assert page.section["id"] == "facts"
+    assert words(page.select_one("#facts li")) == "0.75 Ada knows Bo Bo likes Ada AcceptReject"
     summary = words(page.find(id="summary"))
     assert "40.0% of the top 35" in summary and "cover 83.4%" in summary
     assert [words(note) for note in page.select("#notes li")] == ["Ada", "Taken early."]
@@ -133,9 +133,17 @@ def test_tied_lines_keep_their_labels_apart_and_in_view(render, value):
 
 def test_labels_are_text_and_the_page_stands_alone(render):
     page = render(*example(members=[HOSTILE, "complex"], relations=[HOSTILE], text=HOSTILE))
-    assert not page.select("script, img, [src], [href]:not([href^='data:'])")
+    assert len(page.select("script")) == 1 and "alert" not in page.script.string
+    assert not page.select("img, [src], [href]:not([href^='data:'])")
     assert "url(" not in page.style.string and "@import" not in page.style.string
-    for place in ("h1", "#facts b", "#facts i", "#notes li", "#accuracy .label", "#weights .label"):
+    for place in (
+        "h1",
+        "#facts .label b",
+        "#facts i",
+        "#notes li",
+        "#accuracy .label",
+        "#weights .label",
+    ):
         assert words(page.select_one(place)) == HOSTILE
     assert words(page.select_one("#facts small")) == f"Bo likes {HOSTILE}"
     assert words(page.select("#hits-raw g text")[1]) == HOSTILE
@@ -145,7 +153,7 @@ def test_display_names_replace_labels(render):
     graph, metrics, completions = example()
     graph.relations.names["likes"] = "is fond of"
     page = render(graph, metrics, completions.assign(head_name="Zoë", tail_name="007"))
-    assert table(page, "facts")[1][0].startswith("Zoë knows 007")
+    assert words(page.select_one("#facts .label")).startswith("Zoë knows 007")
     assert table(page, "accuracy")[1][0] == table(page, "weights")[1][0] == "is fond of"
 
 
@@ -178,7 +186,7 @@ def test_what_was_not_measured_is_left_out(render, absent):
 def test_one_member_and_nothing_missing(render):
     page = render(*example(members=["transe"], rows=0))
     assert "No candidate facts are missing." in words(page.body)
-    assert not page.select("#facts, #correlation, #weights")
+    assert not page.select("#facts li, #correlation, #weights")
     assert table(page, "filtered")[0] == ["", "committee", "transe"]
 
 

@@ -10,7 +10,7 @@ from importlib import import_module
 from kge_keras.cli.arguments import parser
 from kge_keras.cli.interrupts import hear_interrupts
 from kge_keras.errors import UserError
-from kge_keras.io.downloads import require_data
+from kge_keras.io.downloads import require_source
 from kge_keras.recipes import load_recipe
 
 
@@ -39,7 +39,9 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _check_inputs(args: Namespace) -> None:
     """Also loads the recipe. An update's may be the earlier run's, which the command reads."""
     earlier = getattr(args, "start_from", None)
-    require_data(getattr(args, "data", None), is_update=bool(earlier))
+    require_source(
+        *(getattr(args, own, None) for own in ("data", "start_from", "add", "decisions"))
+    )
     if hasattr(args, "recipe"):
         args.set = dict(args.set)
         args.set |= {

@@ -39,6 +39,8 @@ def parser() -> argparse.ArgumentParser:
     add("--export-dir", metavar="DIR", help="gets the SavedModel (default: saved_models/NAME)")
     add("--resume", action="store_true", help="continue an unfinished run")
     add("--from", dest="start_from", metavar="RUN", type=_existing, help="update a finished run")
+    add("--add", metavar="FILE", type=_existing, help="facts to add to that run's")
+    add("--decisions", metavar="FILE", type=_existing, help="its rows, accepted or rejected")
 
     add = command("tune", "Search for a better recipe, and write it as DIR/best.toml.")
     add("--data", help=f"{DATA} (default: a sample of countries and cities)")
@@ -52,6 +54,7 @@ def parser() -> argparse.ArgumentParser:
     add("--workers", type=_count, default=1, metavar="N", help="trials run at once (default: 1)")
 
     add = command("evaluate", "Measure a run on its test facts.", run=True)
+    add("--ranks", dest="out", metavar="FILE", type=_path, help="write each test fact's ranks")
     _json(add)
 
     add = command("predict", "Rank the fillers of a missing head, relation or tail.", run=True)
@@ -72,11 +75,39 @@ def parser() -> argparse.ArgumentParser:
     add("-k", type=_count, help="how many (default: 1000)")
     add("--relation", dest="relations", action="append", help="only this relation; may be repeated")
     add("--entity", dest="entities", action="append", help="only facts about it; may be repeated")
+    add(
+        "--skip-relation",
+        dest="skip_relations",
+        action="append",
+        metavar="RELATION",
+        help="not this one; may be repeated",
+    )
+    add("--skip-entailed", action="store_true", help="nothing that follows by logic from the facts")
+    add("--max-repeats", type=_count, metavar="N", help="rows that share a relation and one end")
     add("--min-probability", type=float, metavar="P", help="only facts this probable")
     add("--rejected", metavar="FILE", type=_existing, help="triples never to suggest")
     add("--all-pairs", action="store_true", help="try every pair of entities, of any concept")
     add("--max-scores", type=float, metavar="N", help="search about N triples")
     add("--out", metavar="FILE", type=_path, help=f"{OUT}, or to .nt")
+    _json(add)
+
+    for name, summary, k in (
+        ("audit", "List the known facts that are likeliest to be wrong.", 1000),
+        ("duplicates", "List the pairs of entities that are likeliest to be one thing.", 100),
+    ):
+        add = command(name, summary, run=True)
+        add("-k", type=_count, default=k, help="how many (default: %(default)s)")
+        add("--out", metavar="FILE", type=_path, help=OUT)
+        _json(add)
+
+    add = command("explain", "Show what speaks for and against a triple.", run=True)
+    for part in ("head", "relation", "tail"):
+        add(f"--{part}", required=True)
+    _json(add)
+
+    add = command("rules", "List the rules that were mined, in words.", run=True)
+    add("--relation", help="only those that give this relation")
+    add("--out", metavar="FILE", type=_path, help=OUT)
     _json(add)
 
     add = command("similar", "List the entities most like one.", run=True)
@@ -86,6 +117,7 @@ def parser() -> argparse.ArgumentParser:
 
     add = command("embeddings", "Write every entity's vector beside its label.", run=True)
     add("--member", help="this member's vectors (default: all members' side by side)")
+    add("--relations", action="store_true", help="the relations' vectors instead")
     add("--out", metavar="FILE", type=_path, help=OUT)
 
     add = command("export", "Write a SavedModel as the next version in a folder.", run=True)
@@ -102,6 +134,7 @@ def parser() -> argparse.ArgumentParser:
     add("--server", metavar="HOST:PORT", default="127.0.0.1:8500", help="default: %(default)s")
     add("--model", metavar="NAME", required=True)
     _question(add)
+    add("--support", action="store_true", help="for whole triples, the facts that speak for them")
     add("--embed", metavar="ENTITY", action="append", help="show its vector; may be repeated")
     add("--status", action="store_true", help="show the state of each version")
     add("--metadata", action="store_true", help="show the signatures")

@@ -21,6 +21,7 @@ from kge_keras.run.folder import RunFolder
 if TYPE_CHECKING:
     from kge_keras.run.run import Run
 
+READING = ("columns", "table", "mapping", "concepts", "names", "attributes")
 INPUTS = ("file", "rejected", "candidates", "context", "attributes")
 
 
@@ -37,17 +38,19 @@ def train(args: Namespace) -> None:
     if args.start_from:
         RunFolder(args.start_from).require_finished()
         args.recipe = args.recipe or load_recipe(RunFolder(args.start_from).config, args.set)
-    earlier = Graph.load(args.start_from) if args.start_from else None
-    # First, so that a bad file does not wait for TensorFlow.
-    graph = _graph(args, args.recipe.seed, args.recipe.split, earlier)
-    options = {key: getattr(args, key) for key in ("out", "export_dir", "resume", "start_from")}
-    run = kge_keras.train(graph, args.recipe, **options)
+    data, keys = args.data, ["out", "export_dir", "resume", "start_from"]
+    if args.start_from:
+        keys += ["add", "decisions", *READING]
+    else:  # first, so that a bad file does not wait for TensorFlow
+        data = _graph(args, args.recipe.seed, args.recipe.split)
+    options = {key: getattr(args, key) for key in keys}
+    run = kge_keras.train(data, args.recipe, **options)
     if run is None:  # only the chief reports
         return
     print(f"\n{printing.metrics(run.metrics)}\n\n{printing.completions(run.completions)}\n")
     printing.tell(*run.completions.attrs["notes"])
     print(f"Run:         {run.path}")
-    print(f"Report:      {run.folder.report}")
+    print(f"Report:      {run.folder.report}  (review what is missing, wrong or doubled)")
     print(f"Full list:   {run.folder.completions}")
     print(f"SavedModel:  {run.exported}")
     print(f"TensorBoard: tensorboard --logdir {run.folder.logs}")
@@ -64,7 +67,10 @@ def tune(args: Namespace) -> None:
 
 
 def evaluate(args: Namespace) -> None:
-    metrics = _load(args).evaluate()
+    run = _load(args)
+    if args.out:
+        printing.emit(run.ranks(), args.out)
+    metrics = run.evaluate()
     print(json.dumps(metrics) if args.json else printing.metrics(metrics))
 
 
@@ -106,12 +112,40 @@ def complete(args: Namespace) -> None:
     printing.emit(table, args.out, args.json)
 
 
+def audit(args: Namespace) -> None:
+    printing.emit(_load(args).audit(args.k), args.out, args.json)
+
+
+def duplicates(args: Namespace) -> None:
+    printing.emit(_load(args).duplicates(args.k), args.out, args.json)
+
+
+def explain(args: Namespace) -> None:
+    run = _load(args)
+    table = run.explain(args.head, args.relation, args.tail)
+    if args.json:
+        print(
+            json.dumps(
+                table.attrs | {"reasons": json.loads(table.to_json(orient="records"))}, indent=1
+            )
+        )
+    else:
+        print(printing.explanation(table, run.graph))
+
+
+def rules(args: Namespace) -> None:
+    table = _load(args).rules(args.relation)
+    if args.out or args.json:
+        return printing.emit(table, args.out, args.json)
+    printing.show(table[["confidence", "count", "cases", "rule"]], as_json=False)
+
+
 def similar(args: Namespace) -> None:
     printing.show(_load(args).similar(args.entity, args.k), args.json)
 
 
 def embeddings(args: Namespace) -> None:
-    printing.emit(_load(args).embeddings(args.member).reset_index(), args.out)
+    printing.emit(_load(args).embeddings(args.member, args.relations).reset_index(), args.out)
 
 
 def export(args: Namespace) -> None:
@@ -119,10 +153,9 @@ def export(args: Namespace) -> None:
     print(_load(args).export(args.to, args.k))
 
 
-def _graph(args: Namespace, seed: int, split: Sequence, earlier: Graph | None = None) -> Graph:
-    keys = "columns", "table", "mapping", "concepts", "names", "attributes"
-    options = {key: getattr(args, key) for key in keys}
-    return load_graph(args.data, seed=seed, split=split, earlier=earlier, **options)
+def _graph(args: Namespace, seed: int, split: Sequence) -> Graph:
+    options = {key: getattr(args, key) for key in READING}
+    return load_graph(args.data, seed=seed, split=split, **options)
 
 
 def _load(args: Namespace) -> "Run":

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 from tabulate import tabulate
 
+from kge_keras.graph import Graph
+from kge_keras.io.cells import TRIPLE
 from kge_keras.io.tables import write_table, write_tsv
 from kge_keras.run.margins import figure, meaningful, num_tested
 
@@ -105,10 +107,38 @@ def metrics(found: dict[str, Any]) -> str:
 def completions(table: pd.DataFrame) -> str:
     if table.empty:
         return f"No missing facts were found{_searched(table.attrs['share'])}."
-    shown = _named(table)[["head", "relation", "tail", "probability", "support"]]
+    shown = _named(table.head(SHOWN_COMPLETIONS))[
+        ["head", "relation", "tail", "probability", "support"]
+    ]
     title = f"Most probable missing facts{_searched(table.attrs['share'])}"
     rest = "\n`kge-keras complete` searches the whole graph." * (table.attrs["share"] < 1)
-    return f"{title}\n{_aligned(shown.head(SHOWN_COMPLETIONS))}{rest}"
+    return f"{title}\n{_aligned(shown)}{rest}"
+
+
+def explanation(table: pd.DataFrame, graph: Graph) -> str:
+    about = table.attrs
+    if about["known"]:
+        state = "a known fact" + (
+            f", wrong with probability {about['wrong']:.2f}" if "wrong" in about else ""
+        )
+    else:
+        state = (
+            f"probability {about['probability']:.3f}"
+            + ", and entailed by the facts" * about["entailed"]
+        )
+    lines = [f"{' '.join(about.get(f'{part}_name', about[part]) for part in TRIPLE)}: {state}", ""]
+    for row in table[table["kind"] != "member"].to_dict("records"):
+        held = (
+            ""
+            if pd.isna(row["cases"])
+            else " (confidence {confidence:.2f}; {count:,} of {cases:,} cases)".format(**row)
+        )
+        lines.append(f"{row['kind']:<8} {row['reason']}{held}")
+        cited = graph.ids(pd.DataFrame(row["facts"], columns=TRIPLE))
+        lines += [f"{'':<10} {own}" for own in graph.sentences(cited)]
+    members = table[table["kind"] == "member"].sort_values("share", ascending=False)
+    shares = ", ".join(map("{} {:+.0%}".format, members["reason"], members["share"]))
+    return "\n".join(map(_printable, [*lines, f"{'members':<8} {shares}"]))
 
 
 def search(result: "SearchResult") -> str:
@@ -174,10 +204,13 @@ def _named(table: pd.DataFrame) -> pd.DataFrame:
 
 def _aligned(table: pd.DataFrame) -> str:
     def cell(value: Any) -> str:
-        text = f"{value:.3f}" if isinstance(value, float) else str(value)
-        # A label must not be able to steer the terminal.
-        return text if text.isprintable() else repr(text)[1:-1]
+        return _printable(f"{value:.3f}" if isinstance(value, float) else str(value))
 
     sides = ["right" if dtype.kind in "if" else "left" for dtype in table.dtypes]
     rows = [[cell(value) for value in row] for row in table.itertuples(index=False)]
     return tabulate(rows, list(table), disable_numparse=True, colalign=sides if rows else None)
+
+
+def _printable(text: str) -> str:
+    """A label must not be able to steer the terminal."""
+    return text if text.isprintable() else repr(text)[1:-1]

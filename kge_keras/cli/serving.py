@@ -51,6 +51,8 @@ def query(args: Namespace) -> None:
     if args.context and len(given) != 2 and not args.file:
         raise UserError("--context is for a question that leaves out its head or its tail.")
     questions = read_questions(args.file) if args.file else pd.DataFrame([given])
+    if args.support and (questions.shape[1] < 3 or (questions == "").any(axis=None)):
+        raise UserError("--support is for whole triples: give a head, a relation and a tail.")
     _import_quietly()
     from kge_keras.serving.client import Client
 
@@ -60,6 +62,8 @@ def query(args: Namespace) -> None:
             table = client.status() if args.status else client.metadata()
         elif args.embed:
             table = client.embed(args.embed).reset_index()
+        elif args.support:
+            return printing.emit(client.support(questions), None, args.json)
         elif len(given) == 2:
             table = client.predict(**given, k=args.k, context=args.context)
         elif (questions != "").all(axis=None) and not args.context:

@@ -55,15 +55,26 @@ def fit_ensemble(
         if may_leave_out and not turn and any(member.is_optional for member in members):
             useless = _useless(committee, settings, lists, halves(questions(sample)))
         _fit(committee, settings, lists, useless)
-    if len(checked := sample[: settings.check_facts]):
-        ranks = Evaluator(committee, known, num_candidates=limit).ranks(checked)
-        together, *alone = (np.mean(1 / own["filtered"]) for own in ranks.values())
-        if max(alone) > together:  # that member takes over
-            _weigh_straight(committee, np.eye(len(alone))[np.argmax(alone)])
-            return [
-                m.name for at, m in enumerate(members) if m.is_optional and at != np.argmax(alone)
-            ]
     return useless
+
+
+def yield_to_best(
+    committee: Committee, facts: np.ndarray, known: FactIndex, limit: int, settings: Ensemble
+) -> list[str]:
+    """Give all weight to any member that ranks `facts` better than the committee does.
+
+    Returns the optional members that this leaves with none.
+    """
+    if not len(checked := affordable_sample(facts, known, settings)[: settings.check_facts]):
+        return []
+    ranks = Evaluator(committee, known, num_candidates=limit).ranks(checked)
+    together, *alone = (np.mean(1 / own["filtered"]) for own in ranks.values())
+    if max(alone) <= together:
+        return []
+    _weigh_straight(committee, weights := np.eye(len(alone))[np.argmax(alone)])
+    return [
+        m.name for m, w in zip(committee.members, weights, strict=True) if m.is_optional and not w
+    ]
 
 
 def affordable_sample(facts: np.ndarray, known: FactIndex, settings: Ensemble) -> np.ndarray:

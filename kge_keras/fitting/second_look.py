@@ -58,8 +58,8 @@ def with_second_look(
     if not is_gain(gains * lists[1].max(axis=1)):
         return committee
     values = (*fit(np.arange(len(asked))), centres, scales)
-    own = member.kernel, member.biases, member.output_weights, member.centres, member.scales
-    for weight, value in zip(own, values, strict=True):
+    fitted = member.kernel, member.biases, member.output_weights, member.centres, member.scales
+    for weight, value in zip(fitted, values, strict=True):
         weight.assign(value)
     whole, rows = Committee([*committee.members, member]), committee.ensemble_weights.numpy()
     straight = np.broadcast_to([1, 1, STRAIGHT], (len(rows), 1, 3))

@@ -9,12 +9,13 @@ import pandas as pd
 from kge_keras.errors import UserError
 from kge_keras.graph.assembly import with_attributes
 from kge_keras.graph.descriptions import Descriptions
-from kge_keras.graph.graph import Graph, no_facts
+from kge_keras.graph.graph import Graph
 from kge_keras.graph.splits import distinct
 from kge_keras.graph.vocabulary import Vocabulary
 from kge_keras.io.formats import Source
 from kge_keras.io.sides import read_attributes
 from kge_keras.io.sources import read_triples
+from kge_keras.io.statements import no_rows
 
 MAX_NEW, MAX_FACTS, NAMED = 4096, 100_000, 5
 
@@ -47,7 +48,7 @@ def read_arrivals(graph: Graph, context: Source | None, attributes: Source | Non
             f"{len(new):,} and {len(rows):,}. Add these to the run: train --from RUN --add FILE"
         )
     own = Vocabulary(new, {label: names[label] for label in new if label in names}, "entity")
-    described = Graph("new", own, graph.relations, no_facts(), attributes=graph.attributes[:0])
+    described = replace(graph, entities=own, attributes=no_rows("attributes"))
     if about is not None:
         is_new = own.ids(about.attributes["entity"]) >= 0
         described = with_attributes(described, about.attributes[is_new], notes)

@@ -26,6 +26,15 @@ class Corrupter:
         """One end swapped for another entity that fills that end in training."""
         return self._unknown(facts, self._any_filler)
 
+    def any_end(self, facts: np.ndarray) -> np.ndarray:
+        return self._unknown(facts, self._any_end)
+
+    def garbled(self, facts: np.ndarray) -> np.ndarray:
+        """Half are reversed, and half get any relation."""
+        turned, others = np.array_split(facts, 2)
+        turned = turned[~self._is_known(turned[:, ::-1]), ::-1]
+        return np.concatenate([turned, self._unknown(others, self._any_relation)])
+
     def random(self, facts: np.ndarray) -> np.ndarray:
         """With any entity at one end, with any relation, or with all three parts at random."""
         changes = [self._any_end] * 4 + [self._any_relation, self._any_triple]

@@ -20,6 +20,7 @@ class Descriptions:
 
     def __init__(self, graph: Graph, verbose: bool = False) -> None:
         self.verbose = verbose  # whether slow work on them shows its progress
+        self.display = graph.entities.display
         self._entities, self._attributes = graph.entities, graph.attributes
         self.derived: dict[Any, Any] = {}  # what members have worked out, to use again
 
@@ -34,13 +35,8 @@ class Descriptions:
         """The name, followed by all other text."""
         if not len(self._attributes):
             return [name[:MAX_CHARACTERS] for name in self.names]
-        rows = self._rows[self._rows["kind"] == "text"]
-        naming = [own for own in rows["attribute"].unique() if naming_rank(own) is not None]
-        is_name = rows["value"].to_numpy() == np.array(self.names, object)[rows["id"]]
         more: dict[int, list[str]] = {}
-        for at, value in rows.loc[
-            ~(is_name & rows["attribute"].isin(naming)), ["id", "value"]
-        ].values:
+        for at, value in self.values.loc[self.values["kind"] == "text", ["id", "value"]].values:
             more.setdefault(at, []).append(value)
         return [
             ": ".join(filter(None, [name, "; ".join(more.get(at, ()))]))[:MAX_CHARACTERS]
@@ -50,6 +46,13 @@ class Descriptions:
     @cached_property
     def wording(self) -> Wording:
         return Wording(self.names, self.texts)
+
+    def shared_words(self, one: int, other: int) -> list[str]:
+        return self.wording.shared(self.texts[one], self.texts[other])
+
+    def value(self, entity: int, attribute: str) -> str:
+        rows = self._rows[self._rows["id"] == entity]
+        return ", ".join(rows["value"][rows["attribute"] == attribute][:3])
 
     def likeness_of(self, others: "Descriptions", k: int, budget: int) -> list:
         """For each of the wording's measures, [others, these]: each one's k most similar."""
@@ -69,9 +72,17 @@ class Descriptions:
         return rows.groupby(["attribute", "id"])["number"].median().reset_index()
 
     @cached_property
+    def values(self) -> pd.DataFrame:
+        """The rows of attributes, with each entity's `id`, but for those that give its name."""
+        naming = [own for own in self._rows["attribute"].unique() if naming_rank(own) is not None]
+        rows = self._rows[self._rows["attribute"].isin(naming)]
+        is_name = rows["value"].to_numpy() == np.array(self.names, object)[rows["id"]]
+        return self._rows.drop(rows.index[is_name])
+
+    @cached_property
     def _rows(self) -> pd.DataFrame:
         ids = pd.Index(self._entities.labels).get_indexer(self._attributes["entity"])
-        return self._attributes.assign(id=ids)[ids >= 0]
+        return self._attributes.assign(id=ids)[ids >= 0].reset_index(drop=True)
 
 
 def readable(label: str) -> str:

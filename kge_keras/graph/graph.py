@@ -15,6 +15,7 @@ from kge_keras.graph.splits import fact_keys
 from kge_keras.graph.vocabulary import Vocabulary
 from kge_keras.io import migration
 from kge_keras.io.cells import TRIPLE
+from kge_keras.io.decisions import SAME_AS, no_decisions
 from kge_keras.io.statements import no_rows
 from kge_keras.io.storage import load_arrays, reading, replacing, save_arrays, save_text
 
@@ -37,6 +38,7 @@ class Graph:
     `retracted` triples are known to be false: the data says so, or an earlier run had them as
     facts. `weighted` are the facts whose confidence is below 1, and `weights` give it.
     `attributes` has rows of entity (a label), attribute, value, kind and number.
+    `decisions` are a curator's: rows of head, relation and tail as labels, decision and was_fact.
     `mapping` says how any tables were read.
     `notes` tell the user what was skipped, dropped or assumed in reading.
     """
@@ -58,6 +60,7 @@ class Graph:
     weights: np.ndarray = field(default_factory=lambda: np.empty(0, np.float32))
     attributes: pd.DataFrame = field(default_factory=lambda: no_rows("attributes"))
     mapping: dict[str, dict] = field(default_factory=dict)
+    decisions: pd.DataFrame = field(default_factory=no_decisions)
 
     def __repr__(self) -> str:
         return (
@@ -113,6 +116,18 @@ class Graph:
         mean = (self.weights.sum(dtype=float) + count - len(self.weights)) / count
         return np.zeros(len(facts), bool) if weights is None else weights < mean / 2
 
+    def decided(self, decision: str, was_fact: bool = False) -> np.ndarray:
+        """The triples with this decision; or only those that were facts when it was taken."""
+        rows = self.decisions
+        rows = rows[(rows["decision"] == decision) & (rows["relation"] != SAME_AS)]
+        ids = self.ids(rows[rows["was_fact"]] if was_fact else rows)
+        return ids[(ids >= 0).all(axis=1)]
+
+    def decided_pairs(self) -> np.ndarray:
+        """The pairs of entities that were found to be one thing, or not to be."""
+        ids = self.ids(self.decisions[self.decisions["relation"] == SAME_AS])[:, ::2]
+        return ids[(ids >= 0).all(axis=1)]
+
     def concept_id(self, text: str) -> int:
         """By the concept's label, or where it is an entity too, by its name or prefixed name."""
         labels = self.concept_labels
@@ -137,11 +152,19 @@ class Graph:
         names = {f"{part}_name": own.display(ids) for (part, own), ids in parts if own.names}
         return pd.DataFrame({part: own.labels[ids] for (part, own), ids in parts} | extra | names)
 
+    def sentences(self, facts: np.ndarray, anyone: str = "") -> list[str]:
+        """Rows of ids in words, by their display names. The id −1 reads as `anyone`."""
+        parts = zip(self.vocabularies.values(), facts.T, strict=True)
+        words = (np.where(ids < 0, anyone, own.display(ids)) for own, ids in parts)
+        return [*map(" ".join, zip(*words, strict=True))]
+
     def digests(self) -> dict[str, str]:
         """A fingerprint of each part that training depends on."""
         parts = {f"{name} data": getattr(self, name).tobytes() for name in ARRAYS}
         if len(self.weights):
             parts["weights"] = self.weighted.tobytes() + self.weights.tobytes()
+        if len(self.decisions):
+            parts["decisions"] = self.decisions.to_json().encode()
         parts["labels"] = json.dumps([*self.entities.labels, *self.relations.labels]).encode()
         return {name: hashlib.sha256(content).hexdigest() for name, content in parts.items()}
 
@@ -154,6 +177,7 @@ class Graph:
             "notes": self.notes,
             "concept_labels": self.concept_labels,
             "mapping": self.mapping,
+            "decisions": self.decisions.to_dict("list"),
             "prefixes": self.entities.prefixes,
             "attributes": len(self.attributes),
             "entity": {"labels": self.entities.labels.tolist(), "names": self.entities.names},
@@ -170,8 +194,8 @@ class Graph:
         """Read what `save` wrote."""
         stored = load_arrays(path := Path(folder) / FACTS_FILE)
         with reading(path):
-            arrays: dict = {name: stored[name] for name in ARRAYS}
-            arrays |= {name: stored[name] for name in WEIGHTS if name in stored}
+            stored = migration.graph_arrays(stored)
+            arrays: dict = {name: stored[name] for name in ARRAYS + WEIGHTS}
         with reading(path.with_name(LABELS_FILE)) as path:
             text = migration.graph_text(json.loads(path.read_bytes()))
             graph = cls(
@@ -184,6 +208,7 @@ class Graph:
                 drawn=tuple(text["drawn"]),
                 notes=tuple(text["notes"]),
                 mapping=text["mapping"],
+                decisions=no_decisions(text["decisions"]),
                 **arrays,
             )
         if text["attributes"]:

@@ -3,6 +3,8 @@
 import numpy as np
 from scipy import sparse
 
+from kge_keras.graph.directed import questions
+
 BLOCK = 2**22  # products held at once
 
 
@@ -76,3 +78,11 @@ def shares(matrix: sparse.csr_array) -> sparse.csr_array:
     return sparse.csr_array(
         matrix.multiply(1 / np.maximum(matrix.sum(axis=1), 1e-9)[:, None]), dtype="f"
     )
+
+
+def traits_of(facts: np.ndarray, count: int) -> tuple[sparse.csr_array, np.ndarray]:
+    """[entities, traits], and the traits: each is directed relation × `count` + its answer."""
+    anchors, directed, answers = questions(facts).T
+    traits, columns = np.unique(directed.astype(np.int64) * count + answers, return_inverse=True)
+    ones = np.ones(len(anchors), np.float32)
+    return sparse.csr_array((ones, (anchors, columns)), (count, len(traits))).sign(), traits

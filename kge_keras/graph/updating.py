@@ -11,6 +11,7 @@ from kge_keras.graph.assembly import states_type, with_concepts
 from kge_keras.graph.graph import Graph, no_facts
 from kge_keras.graph.splits import MIN_MEASURED, distinct, held_out_size, hold_out, is_among
 from kge_keras.graph.vocabulary import Vocabulary
+from kge_keras.io.values import among
 
 MIN_KEPT = 0.5  # of the earlier facts: with fewer, the data is more likely a part or another graph
 
@@ -94,6 +95,10 @@ def succeeding(new: Graph, old: Graph, seed: int) -> Graph:
         is_old = is_among(facts, np.concatenate([trained, validated]), *sizes)
         size = held_out_size((~is_old).sum())
         pinned = is_old | states_type(facts, new) | new.is_doubtful(facts)
+        # Nor may a fact be given away by its reverse, nor a decided one measure the model.
+        pinned |= is_among(facts[:, ::-1], facts[~is_old], *sizes) | is_among(
+            facts, new.decided("accept"), *sizes
+        )
         train, test = hold_out(facts, [size * (size >= MIN_MEASURED)], seed, pinned)
         notes = [note for note in new.notes if "held out" not in note and "fewer than" not in note]
     else:
@@ -105,7 +110,7 @@ def succeeding(new: Graph, old: Graph, seed: int) -> Graph:
         notes = list(new.notes)
     notes.append("Only facts that the earlier run never learned from are held out.")
     split = replace(new, train=train, valid=valid, test=test, notes=tuple(notes))
-    return _trained_entities_first(split)
+    return trained_entities_first(split)
 
 
 def num_shared(new: Graph, old: Graph) -> int:
@@ -123,7 +128,9 @@ def _with_names_of(old: Vocabulary, new: Vocabulary) -> Vocabulary:
 def _with_attributes_of(old: Graph, new: Graph) -> pd.DataFrame:
     """An entity keeps an attribute's values, unless it is given others now."""
     before, now, keys = old.attributes, new.attributes, ["entity", "attribute"]
-    remains = before["entity"].isin([*new.entities.labels, *new.relations.labels])
+    remains = among(
+        before["entity"], pd.Series([*new.entities.labels, *new.relations.labels], dtype=str)
+    )
     is_replaced = pd.MultiIndex.from_frame(before[keys]).isin(pd.MultiIndex.from_frame(now[keys]))
     both = pd.concat([now, before[remains & ~is_replaced]])
     return both.sort_values([*keys, "value"], ignore_index=True)
@@ -146,7 +153,7 @@ def _with_concepts_of(old: Graph, new: Graph) -> Graph:
     return with_concepts(new, pd.concat([now, kept]), []) if len(kept) else new
 
 
-def _trained_entities_first(graph: Graph) -> Graph:
+def trained_entities_first(graph: Graph) -> Graph:
     labels = graph.entities.labels
     order = np.lexsort((labels, ~np.isin(np.arange(len(labels)), graph.train[:, ::2])))
     ids = np.argsort(order).astype(np.int32)

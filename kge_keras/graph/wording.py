@@ -47,8 +47,8 @@ class Wording:
         self.known = Terms(words, runs, self._named(names))
 
     def terms(self, names: list[str], texts: list[str]) -> Terms:
-        rows = self._words.transform(texts), self._runs.transform(names)
-        return Terms(*map(sparse.csr_array, rows), self._named(names))
+        words, runs = self._words.transform(texts), self._runs.transform(names)
+        return Terms(sparse.csr_array(words), sparse.csr_array(runs), self._named(names))
 
     def measures(self, own: Terms, k: int, budget: int) -> list[sparse.csr_array]:
         """For each of `MEASURES`, [own, known]: each one's k most similar."""
@@ -66,16 +66,30 @@ class Wording:
             largest((named if is_same else mentions(known, own)).T, k),
         ]
 
+    def shared(self, text: str, other: str, most: int = 4) -> list[str]:
+        """The rarest words of the first text that are in the other too."""
+        stems, places = {*_stems(other)}, self._words.vocabulary_
+        words = {stem: word for word in _words(text) if (stem := _stem(word)) in stems}
+        return [
+            words[own] for own in sorted(words, key=lambda own: -self._rarity[places[own]])[:most]
+        ]
+
     def _named(self, names: list[str]) -> sparse.csr_array:
         return sparse.csr_array(self._words.transform(names).sign().multiply(self._rarity))
 
 
-def _stems(text: str) -> list[str]:
+def _words(text: str) -> list[str]:
     """In a script without spaces, each two characters stand for a word."""
     text = re.sub(UNSPACED, lambda run: " ".join(["", *_windows(run[0], 2), ""]), _plain(text))
-    return [
-        word[:STEM] if word.isalpha() else word for word in re.findall(r"[^\s!-/:-@\[-`{-~]+", text)
-    ]
+    return re.findall(r"[^\s!-/:-@\[-`{-~]+", text)
+
+
+def _stem(word: str) -> str:
+    return word[:STEM] if word.isalpha() else word
+
+
+def _stems(text: str) -> list[str]:
+    return [*map(_stem, _words(text))]
 
 
 def _runs(name: str) -> list[str]:

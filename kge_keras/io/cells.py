@@ -148,6 +148,9 @@ def _trimmed(column: pd.Series) -> pd.Series:
 
 
 def _tidy(rows: pd.DataFrame) -> pd.DataFrame:
-    rows = pd.DataFrame({at: _trimmed(column) for at, column in rows.items()}, index=rows.index)
-    filled = (rows != "").any(axis=1)
+    columns = {at: _trimmed(column) for at, column in rows.items()}
+    filled = np.logical_or.reduce(
+        [np.zeros(len(rows), bool), *(own.array != "" for own in columns.values())]
+    )
+    rows = pd.DataFrame(columns, index=rows.index)
     return rows if filled.all() else rows[filled]

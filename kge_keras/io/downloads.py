@@ -24,10 +24,18 @@ def sources(optional: bool = False) -> dict[str, dict[str, str]]:
     return found
 
 
-def require_data(data: object, is_update: bool = False) -> None:
+def require_source(data: object, start_from: object, add: object, decisions: object) -> None:
+    """Refuse a training that has nothing to learn from."""
+    is_amended = add is not None or decisions is not None
+    if is_amended and not start_from:
+        raise UserError("--add and --decisions change a finished run: give it as --from.")
+    if start_from and data is None and not is_amended:
+        raise UserError("An update needs --decisions, --add, or the whole graph as --data.")
+    require_data(data)
+
+
+def require_data(data: object) -> None:
     """Refuse a name that leads to no data."""
-    if data is None and is_update:
-        raise UserError("An update needs the graph as it now stands: give --data.")
     if not isinstance(data, str | Path):
         return
     if data == "":

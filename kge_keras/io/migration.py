@@ -13,8 +13,13 @@ EVIDENCE = ["share", "rank", "answered", "answers", "gap"]
 
 def graph_text(text: dict[str, Any]) -> dict[str, Any]:
     """`graph.json` had "split_by_seed", and a run folded in both splits or neither."""
-    lacking = {"mapping": {}, "prefixes": {}, "attributes": 0}
+    lacking = {"mapping": {}, "prefixes": {}, "attributes": 0, "decisions": None}
     return lacking | {"drawn": ["valid", "test"] * text.get("split_by_seed", 0)} | text
+
+
+def graph_arrays(stored: Arrays) -> Arrays:
+    """Facts had no weights."""
+    return {"weighted": np.empty((0, 3), np.int32), "weights": np.empty(0, np.float32)} | stored
 
 
 def variables(layer: Any, stored: Arrays) -> list[tuple[Any, Arrays]]:

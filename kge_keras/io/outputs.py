@@ -12,11 +12,16 @@ from python_calamine import CalamineError, CalamineWorkbook
 from kge_keras.errors import UserError
 
 SHEET = "facts"
-FIGURES = r"probability|answerable|verdict|known|agreement|support|error|(vote|by)_\w+|\w+_name"
+FIGURES = (
+    r"probability|answerable|verdict|known|agreement|support|entailed|error|reason|correction"
+    r"|decision|(vote|by|corrected)_\w+|\w+_(name|rank)"
+)
 # The tab-separated columns of each table that a run gives.
 OUR_COLUMNS = re.compile(
-    rf"(?=.*\t(agreement|answerable)\b)(question\t)?head\trelation\ttail(\t({FIGURES}))+"
-    r"|entity\t0(\t\d+)*|entity(\tentity_name)?\tsimilarity"
+    r"(?=.*\t(agreement|answerable|corrected_head|raw_head_rank)\b)"
+    rf"(question\t)?head\trelation\ttail(\t({FIGURES}))+"
+    rf"|entity\tother\tprobability(\t({FIGURES}))+|relation\trule\tconfidence\tcount\tcases.*"
+    r"|(entity|relation)\t0(\t\d+)*|entity(\tentity_name)?\tsimilarity"
 )
 
 
@@ -45,6 +50,8 @@ def _is_ours(path: Path, columns: list[str]) -> bool:
             return content[-size:] == seal(content[:-size])
         header = _header(path)
     except (OSError, ValueError, KeyError, TypeError, zipfile.BadZipFile, CalamineError):
+        return False
+    if "decision" in header and path.suffix.lower() != ".xlsx":  # only a workbook is given one
         return False
     is_same_result = header == columns and "probability" in header
     return is_same_result or bool(OUR_COLUMNS.fullmatch("\t".join(header)))

@@ -7,6 +7,7 @@ import pandas as pd
 
 from kge_keras.errors import UserError
 from kge_keras.io.cells import TRIPLE
+from kge_keras.io.decisions import DECISION
 from kge_keras.io.outputs import SHEET, require_replaceable, seal
 from kge_keras.io.rdf import n_triples
 from kge_keras.io.storage import replacing
@@ -46,6 +47,12 @@ def _write_excel(table: pd.DataFrame, path: Path) -> None:
     is_long = lengths.gt(EXCEL_CHARACTERS).any(axis=None)
     if is_long or len(table) > EXCEL_ROWS or table.shape[1] > EXCEL_COLUMNS:
         raise UserError("The table or a label in it is too large for Excel. Write .tsv instead.")
+    is_reviewed = (
+        "probability" in table and {"support", "reason"} & {*table} and DECISION not in table
+    )
+    if is_reviewed:
+        table = table.copy()
+        table.insert(at := table.columns.get_loc("probability") + 1, DECISION, None)
     as_text = {"strings_to_formulas": False, "strings_to_urls": False}
     with pd.ExcelWriter(path, "xlsxwriter", engine_kwargs={"options": as_text}) as writer:
         sheet = writer.book.add_worksheet(SHEET)
@@ -53,10 +60,14 @@ def _write_excel(table: pd.DataFrame, path: Path) -> None:
         sheet.add_write_handler(str, lambda sheet, *cell: sheet.write_string(*cell))
         table.to_excel(writer, sheet_name=SHEET, index=False, freeze_panes=(1, 0))
         sheet.autofit()
+        if is_reviewed:
+            choices = {"validate": "list", "source": ["accept", "reject"]}
+            sheet.data_validation(1, at, max(1, len(table)), at, choices)
+            sheet.autofilter(0, 0, len(table), table.shape[1] - 1)
 
 
 def _write_nt(table: pd.DataFrame, path: Path) -> None:
-    if "relation" not in table or "verdict" in table:
+    if "tail" not in table or {"verdict", "reason", "tail_rank", "error"} & {*table}:
         raise UserError("N-Triples state facts, so only completions can be written as .nt.")
     text = n_triples(table[TRIPLE].itertuples(index=False))
     path.write_bytes(text + seal(text))

@@ -13,12 +13,12 @@ from kge_keras.io import migration
 Ids: TypeAlias = tf.Tensor  # of int32
 
 
-def read(weight: keras.Variable | tf.Tensor) -> tf.Tensor:
+def read(weight: Any) -> tf.Tensor:
     """A weight as a tensor, without a copy.
 
     Once rows have been gathered from a variable itself, TensorFlow copies all of it at every read.
     """
-    return tf.convert_to_tensor(weight.value) if isinstance(weight, keras.Variable) else weight
+    return tf.convert_to_tensor(weight.value if isinstance(weight, keras.Variable) else weight)
 
 
 def inverse(directed: Ids) -> tf.Tensor:

@@ -1,5 +1,6 @@
 """The contract of a committee's members. Nothing outside a member asks for its class."""
 
+from collections.abc import Iterable
 from typing import Any, ClassVar, NamedTuple, Self
 
 import keras
@@ -34,6 +35,20 @@ class Scores(NamedTuple):
     side_loss: tf.Tensor  # for each fact: a penalty, and any other loss of the member's own
 
 
+class Reason(NamedTuple):
+    """Something that speaks for or against the triple in one `row` of those asked about."""
+
+    row: int | np.integer
+    kind: str  # one of `tasks.explain.KINDS`
+    text: str
+    facts: np.ndarray  # the known ones that it rests on
+    confidence: float | None = None
+    count: int | None = None  # type: ignore[assignment]
+    cases: int | None = None
+    share: float | None = None
+    rule: np.ndarray | None = None  # a directed relation and a body, to be counted and put in words
+
+
 class Context(NamedTuple):
     """What a run makes its members from."""
 
@@ -61,8 +76,9 @@ class Member(keras.layers.Layer):
     # A member may score a weighted sum of `features`. These are their names and first weights;
     # its `feature_weights` [directed, features] are then fitted along with the ensemble weights.
     FEATURES: ClassVar[dict[str, float]] = {}
-    has_vectors: ClassVar[bool] = False  # whether it states `vectors`
-    explains: ClassVar[bool] = False  # whether it states `explain` and `promise`
+    has_vectors: ClassVar[bool] = False  # whether it states `vectors` and `relation_vectors`
+    explains: ClassVar[bool] = False  # whether it states `apply_rules`, `rule_table` and `promise`
+    holds_out: ClassVar[bool] = False  # whether a fact's `features` are as if it were not given
     reranks: ClassVar[bool] = False  # whether it states `rescore`, for a shortlist
     is_optional: ClassVar[bool] = False  # whether it is left out where it does not help
     constraints: Constraints | None = None  # the schema of its facts, which tasks may share
@@ -180,8 +196,15 @@ class Member(keras.layers.Layer):
         """The entities' embeddings."""
         raise NotImplementedError
 
-    def explain(self, triples: np.ndarray) -> list[np.ndarray]:
-        """For each triple, a chain of known facts that speaks for it, or an empty one."""
+    def relation_vectors(self, ids: Ids) -> tf.Tensor:
+        raise NotImplementedError
+
+    def reasons(self, asked: np.ndarray, context: Context) -> Iterable[Reason]:
+        """What it has to say of rows of (anchor, directed, answer), beyond any rules."""
+        return ()
+
+    def apply_rules(self, anchors: Ids, directed: Ids) -> tuple[tf.Tensor, ...]:
+        """Each path that a rule finds: its question, body, confidence and entities."""
         raise NotImplementedError
 
     def promise(self, anchors: Ids, directed: Ids, known: Any) -> np.ndarray:

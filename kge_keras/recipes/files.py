@@ -10,6 +10,7 @@ import tomli_w
 
 from kge_keras.errors import UserError, near_matches
 from kge_keras.recipes.settings import (
+    Audit,
     Ensemble,
     Likeness,
     MemberRecipe,
@@ -21,7 +22,13 @@ from kge_keras.recipes.settings import (
 
 SHIPPED = {name: Path(__file__).with_name(f"{name}.toml") for name in ("default", "paper")}
 SIZED = ("batch_size", "dim", "epochs", "negatives", "check_facts")  # fitted to a graph, unless set
-SECTIONS = {"rules": Rules, "paths": PathSettings, "likeness": Likeness, "ensemble": Ensemble}
+SECTIONS = {
+    "rules": Rules,
+    "paths": PathSettings,
+    "likeness": Likeness,
+    "ensemble": Ensemble,
+    "audit": Audit,
+}
 FINETUNING = {"loss": "likelihood", "optimizer": "adam", "learning_rate": 0.001, "epochs": 0}
 
 

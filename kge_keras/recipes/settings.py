@@ -123,11 +123,12 @@ class PathSettings(Checked):
 
     hops: Count = 7  # from the anchor, and layers of the network
     edges: Count = 4000  # the most that one hop adds to a question's neighbourhood
+    mean_edges: Count = 1400  # where neighbourhoods have more in all, `edges` is halved
     dim: Count = 16
     max_degree: Positive = 16  # with more facts for each entity, hubs flood the neighbourhood
     questions: Count = 96_000  # that it is trained on, at most
     pilot: Count = 8000  # of those, for the network that is tried first
-    epochs: Positive = 2  # at most
+    epochs: Positive = 0.8  # at most, unless that is less than the pilot
     batch_size: Count = 48
     learning_rate: Positive = 0.025
 
@@ -154,6 +155,19 @@ class Ensemble(Checked):
 
 
 @dataclass(frozen=True, kw_only=True)
+class Audit(Checked):
+    """How wrong facts are found."""
+
+    max_facts: Whole = (
+        1_000_000  # with more, `train` leaves wrong facts and doubles to their commands
+    )
+    decoys: Positive = 0.05  # false triples that are planted, for each fact
+    folds: Annotated[int, Meta(ge=2)] = 3  # of the facts, each judged by an embedding of the others
+    dim: Count = 48  # of those embeddings
+    epochs: Count = 6
+
+
+@dataclass(frozen=True, kw_only=True)
 class Recipe(Checked):
     """Everything that decides the model, apart from the facts."""
 
@@ -163,6 +177,7 @@ class Recipe(Checked):
     paths: PathSettings = PathSettings()
     likeness: Likeness = Likeness()
     ensemble: Ensemble = Ensemble()
+    audit: Audit = Audit()
     seed: Annotated[int, Meta(ge=0, lt=2**31)] = 0
     # The shares of train, valid and test, for data that is not split. By default 10% are held out
     # for each of the two, up to 20,000 facts.

@@ -88,7 +88,7 @@ class Asker:
             return answered(questions, answer)
 
     def _setting(self, options: Options) -> Setting:
-        graph, room, arrays, notes = self.knowledge.graph, 0, {}, []
+        graph, room, arrays, notes = self.knowledge.graph, 0, dict[str, Any](), list[str]()
         if options.context is not None or options.attributes is not None:
             graph, facts, described, told = read_arrivals(
                 graph, options.context, options.attributes
@@ -118,8 +118,8 @@ class Asker:
         extra["answerable"] = found["answerable"][rows].astype(float)
         if options.include_known:
             extra["known"] = found["known"][places]
-        for member in self.knowledge.committee.members if options.by_member else ():
-            extra[name] = graph.entities.display(found[name := f"by_{member.name}"][places])
+        for name in (f"by_{m.name}" for m in self.knowledge.committee.members if options.by_member):
+            extra[name] = graph.entities.display(found[name][places])
         return rows, graph.labelled(facts, **extra)
 
     def _graph(self, asked: int, options: Options, setting: Setting, inputs: tuple) -> Callable:

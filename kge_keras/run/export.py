@@ -41,7 +41,7 @@ def _write_warm_up(graph: Graph, path: Path) -> None:
     path.parent.mkdir()
     with tf.io.TFRecordWriter(str(path)) as writer:
         for signature, names in {**INPUTS, DEFAULT_SIGNATURE: INPUTS["predict_tails"]}.items():
-            columns = {n: graph.vocabularies.get(n, graph.entities).labels[:1] for n in names}
+            columns: dict = {n: graph.vocabularies.get(n, graph.entities).labels[:1] for n in names}
             if "context" in names:
                 columns |= {"tail": [""], "context": [""]}
             request = predict_request(ModelSpec(signature_name=signature), columns)

@@ -28,6 +28,8 @@ class RunFolder:
         self.config = self.path / "config.toml"
         self.model = self.path / "model.keras"
         self.calibration = self.path / "calibration.npz"
+        self.audit = self.path / "audit.npz"
+        self.ranks = self.path / "ranks.npz"
         self.metrics = self.path / "metrics.json"
         self.completions = self.path / "completions.tsv"
         self.report = self.path / "report.html"
@@ -74,7 +76,7 @@ class RunFolder:
         with reading(self.completions):
             table = pd.read_csv(self.completions, sep="\t", dtype=str, keep_default_na=False)
         figures = table.filter(regex="^(probability|agreement|vote_.*)$").astype(float)
-        table = table.assign(**figures)
+        table = table.assign(**figures, **table.filter(["entailed"]).eq("True"))
         table.attrs = self.state().get("completions", {})
         return table
 

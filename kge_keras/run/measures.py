@@ -54,7 +54,10 @@ class Measures:
         }
 
     def ranking(self) -> dict[str, Any]:
-        """Metrics for each split, and for each relation of the test split."""
+        """Metrics for each split, and for each relation of the test split.
+
+        `ranks` has the test facts and the committee's ranks, as arrays.
+        """
         found: dict[str, Any] = {}
         total = 2 * sum(map(len, self.splits.values()))
         with progress_bar("evaluating", total, "questions", self.verbose) as bar:
@@ -62,6 +65,7 @@ class Measures:
                 ranks = self._evaluator.ranks(facts, bar)
                 found[name] = summarize(ranks)
         if "test" in self.splits:
+            found["ranks"] = {"facts": self.splits["test"], **ranks["committee"]}
             found["margins"] = _margins(ranks)
             relations = self.splits["test"][:, 1]
             found["by_relation"] = {

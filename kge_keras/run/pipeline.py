@@ -7,11 +7,14 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 import tensorflow as tf
 
 from kge_keras.errors import UserError
 from kge_keras.graph import Graph, load_graph
-from kge_keras.io.downloads import require_data
+from kge_keras.graph.revising import revised
+from kge_keras.graph.variety import varied
+from kge_keras.io.downloads import require_source
 from kge_keras.io.formats import Source
 from kge_keras.io.pretrained import locate_encoder
 from kge_keras.io.storage import replacing, save_arrays, save_text
@@ -21,9 +24,11 @@ from kge_keras.run.folder import RunFolder
 from kge_keras.run.learning import learn, search_bound
 from kge_keras.run.lineage import default_folder, require_continues, served_k
 from kge_keras.run.report import write_report
+from kge_keras.run.review import LEAST, PAIRS, SUGGESTIONS, SUSPECTS, Review
 from kge_keras.run.run import Run, load
 from kge_keras.run.stages import Stages
 from kge_keras.run.warm_start import plan_update
+from kge_keras.tasks.audit import MIN_FACTS, suspicions
 from kge_keras.tasks.calibration import to_arrays
 from kge_keras.tasks.embed import embed
 from kge_keras.training.devices import describe_devices
@@ -42,6 +47,8 @@ def train(
     export_dir: str | Path | None = None,
     resume: bool = False,
     start_from: str | Path | None = None,
+    add: Source | None = None,
+    decisions: Source | None = None,
     seed: int | None = None,
     encoder: str | Path | None = None,
     strategy: tf.distribute.Strategy | None = None,
@@ -59,6 +66,8 @@ def train(
             or for an update, where the earlier run was exported. It must not serve another graph.
         resume: Continue the unfinished run in `out`, with the same data and settings.
         start_from: A finished run to update. `data` is the whole graph as it now stands.
+        add: In place of `data`, facts to add to that run's.
+        decisions: Rows of head, relation, tail and decision, on that run's suggestions or facts.
         seed: Fixes the split and the training, in place of the recipe's seed.
         encoder: A pretrained sentence encoder for the text: a Hugging Face name or a folder.
         strategy: By default, every host in TF_CONFIG or else every local GPU.
@@ -66,15 +75,18 @@ def train(
         **reading: The options of `load_graph`, such as `table`, `columns` and `split`.
     """
     strategy = strategy or default_strategy()  # before any other use of TensorFlow
-    require_data(data, is_update=bool(start_from))
+    require_source(data, start_from, add, decisions)
     parent = load(start_from) if start_from else None
     given = {"seed": seed, "encoder": encoder and str(encoder), "split": reading.pop("split", None)}
     settings = {**(settings or {}), **{key: own for key, own in given.items() if own is not None}}
     recipe = load_recipe(recipe or (parent.recipe if parent else "default"), settings)
     if recipe.encoder:
         locate_encoder(recipe.encoder)  # so that a wrong name does not wait for the training
-    reading |= {"seed": recipe.seed, "split": recipe.split, "earlier": parent and parent.graph}
-    graph = data if isinstance(data, Graph) else load_graph(data, **reading)
+    reading |= {"seed": recipe.seed, "split": recipe.split}
+    if parent:
+        graph = revised(parent.graph, data, add, decisions, **reading)
+    else:
+        graph = data if isinstance(data, Graph) else load_graph(data, **reading)
     graph, earlier = plan_update(graph, parent, recipe) if parent else (graph, None)
     recipe, notes = (recipe, []) if earlier else fit_to(graph, recipe)
     if parent:
@@ -107,12 +119,17 @@ def train(
             with replacing(folder.model) as draft:
                 committee.save(draft)
             save_arrays(folder.calibration, **to_arrays(calibration))
+            if ranks := metrics.pop("ranks", None):
+                save_arrays(folder.ranks, **ranks)
             save_text(folder.metrics, json.dumps(metrics))
             monitor.summary(graph, partial(embed, committee), metrics)
-            run = Run(graph, committee, calibration, folder, verbose)
+            is_reviewed = MIN_FACTS <= len(graph.facts) <= recipe.audit.max_facts
+            if is_reviewed:  # first, so that no suspect is cited for a suggestion
+                save_arrays(folder.audit, wrong=suspicions(graph, committee, stages.context))
+            run = Run(graph, committee, calibration, folder, verbose, stages.described)
             run.completions = run.complete(max_scores=search_bound(graph))
             write_table(run.completions, folder.completions)
-            write_report(graph, metrics, run.completions, folder.report)
+            write_report(graph, metrics, run.completions, _review(run, is_reviewed), folder.report)
             state["completions"] = run.completions.attrs
             state["exported"] = str(run.export(export_dir, served_k(export_dir)).absolute())
         except KeyboardInterrupt:
@@ -121,6 +138,16 @@ def train(
         finally:
             monitor.close()
     return run
+
+
+def _review(run: Run, is_audited: bool) -> Review:
+    suggestions, suspects, pairs = varied(run.completions, SUGGESTIONS), None, None
+    if is_audited:
+        suspects = run.audit(SUSPECTS).query(f"probability >= {LEAST}")
+    if len(run.graph.facts) <= run.recipe.audit.max_facts:
+        pairs = run.duplicates(PAIRS).query(f"probability >= {LEAST}")
+    asked = run.graph.ids(pd.concat([suggestions, suspects]))
+    return Review(suggestions, suspects, pairs, run.explainer(asked) if len(asked) else None)
 
 
 def _require_writable(folder: Path) -> None:

@@ -13,6 +13,7 @@ INPUTS = {
     "predict_heads": ("relation", "tail"),
     "predict_relations": ("head", "tail"),
     "score_triples": ("head", "relation", "tail"),
+    "explain_triples": ("head", "relation", "tail"),
     "predict_new": ("head", "relation", "tail", "context"),
     "embed": ("entity",),
 }

@@ -1,5 +1,8 @@
-"""A run on one page, which needs no script and no other file."""
+"""A run on one page, which needs no server and no other file."""
 
+import hashlib
+import json
+import shlex
 from pathlib import Path
 from typing import Any
 
@@ -8,18 +11,22 @@ import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from kge_keras.graph import Graph
+from kge_keras.io.decisions import SAME_AS
 from kge_keras.io.storage import save_text
 from kge_keras.run.margins import figure, meaningful
+from kge_keras.run.review import Review
 
-MAX_ROWS = 100  # of facts or relations, so that the page stays small on any graph
+MAX_ROWS = 100  # of relations, so that the page stays small on any graph
 LABEL_GAP = 0.055  # of a chart's height: one line of text
 
 
-def write_report(graph: Graph, metrics: dict, completions: pd.DataFrame, path: Path) -> None:
+def write_report(
+    graph: Graph, metrics: dict, completions: pd.DataFrame, review: Review, path: Path
+) -> None:
     """Write the page. Whatever `metrics` lacks, because it could not be measured, is left out."""
     metrics = meaningful(metrics)
     environment = Environment(
-        loader=PackageLoader(__package__, "."),
+        loader=PackageLoader(__package__, "page"),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
@@ -37,8 +44,12 @@ def write_report(graph: Graph, metrics: dict, completions: pd.DataFrame, path: P
         graph=graph,
         metrics=metrics,
         members=list(metrics["correlation"]),
-        facts=completions.head(MAX_ROWS).to_dict("records"),
-        listed=len(completions),
+        lists=review.lists(graph),
+        same_as=SAME_AS,
+        folder=shlex.quote(str(path.parent)),
+        # The browser keeps decisions under this, so that another graph's page starts with none.
+        fingerprint=hashlib.sha256(json.dumps(graph.digests()).encode()).hexdigest()[:16],
+        completed=len(completions),
         searched=completions.attrs.get("share", 1),
         tested=_commonest(graph, metrics.get("by_relation", {})),
         weighed=_commonest(graph, metrics.get("influence", {})),

@@ -11,8 +11,9 @@ import pandas as pd
 import tensorflow as tf
 
 from kge_keras.errors import UserError, require_count
-from kge_keras.graph import Graph, Vocabulary, questions
+from kge_keras.graph import Graph, questions
 from kge_keras.graph.descriptions import Descriptions
+from kge_keras.graph.entailment import entailed
 from kge_keras.io import migration
 from kge_keras.io.cells import TRIPLE
 from kge_keras.io.formats import Source
@@ -20,16 +21,19 @@ from kge_keras.io.progress import progress_bar
 from kge_keras.io.sources import read_triples
 from kge_keras.io.storage import load_arrays, reading
 from kge_keras.io.versions import DEFAULT_K
-from kge_keras.model import Committee, Context
+from kge_keras.model import Committee, Context, FactIndex
 from kge_keras.recipes import load_recipe
 from kge_keras.run import asking
 from kge_keras.run.export import export
 from kge_keras.run.folder import RunFolder
 from kge_keras.run.measures import Measures
+from kge_keras.tasks import audit, rule_book, suspects
 from kge_keras.tasks.calibration import from_arrays
 from kge_keras.tasks.classify import classify
 from kge_keras.tasks.complete import Completer, Options
+from kge_keras.tasks.duplicates import duplicates
 from kge_keras.tasks.embed import embed
+from kge_keras.tasks.explain import Explainer
 from kge_keras.tasks.knowledge import Calibration, Knowledge
 from kge_keras.tasks.welcome import Welcome
 
@@ -48,10 +52,15 @@ class Run:
         calibration: Calibration,
         folder: RunFolder | None = None,
         verbose: bool = False,
+        described: Descriptions | None = None,
     ) -> None:
         self.graph, self.committee, self.calibration = graph, committee, calibration
         self.verbose, self.recipe = verbose, load_recipe(folder.config if folder else "default")
+        own = self.recipe, described or Descriptions(graph, verbose)
+        self._context = Context(graph.learned, graph.concepts, graph.sizes, *own)
+        self._wrong: np.ndarray | None = None  # each fact's probability of that
         if folder:
+            self._wrong = load_arrays(folder.audit)["wrong"] if folder.audit.exists() else None
             self.folder, self.path = folder, folder.path
             self.metrics = folder.read_metrics()
 
@@ -71,7 +80,10 @@ class Run:
     @cached_property
     def knowledge(self) -> Knowledge:
         graph = self.graph
-        return Knowledge.of(graph, self.committee, self.calibration, graph.facts, graph.learned)
+        own = Knowledge.of(graph, self.committee, self.calibration, graph.facts, graph.learned)
+        if self._wrong is None or not (is_suspect := self._wrong >= audit.SUSPECT).any():
+            return own
+        return replace(own, suspects=FactIndex.of(graph.facts[is_suspect], *graph.sizes))
 
     def predict(
         self,
@@ -122,16 +134,62 @@ class Run:
         """
         wanted = Options(k, **options)
         best = self.completer.most_probable(wanted)
-        found, vocabularies = best[TRIPLE].to_numpy(), self.graph.vocabularies.values()
+        found, graph = best[TRIPLE].to_numpy(), self.graph
         votes = self._classified(found).drop(columns=["probability", "verdict", "known"])
-        table = self.graph.labelled(found, probability=best["probability"], **votes)
+        table = graph.labelled(found, probability=best["probability"], **votes)
         table["support"] = [
-            "; ".join(
-                map(" ".join, zip(*map(Vocabulary.display, vocabularies, chain.T), strict=True))
-            )
-            for chain in self.completer.support(found)
+            "; ".join(graph.sentences(own)) for own in self.completer.support(found)
         ]
+        table["entailed"] = entailed(graph, found)
         table.attrs = best.attrs
+        return table
+
+    def audit(self, k: int = 1000) -> pd.DataFrame:
+        """The k known facts with the highest `probability` of being wrong, each with the `reason`
+        and any likely `correction`."""
+        require_count(k)
+        graph = self.graph
+        if len(graph.facts) < audit.MIN_FACTS:
+            raise UserError(
+                f"An audit needs at least {audit.MIN_FACTS} facts, to know what is usual."
+            )
+        if self._wrong is None:
+            self._wrong = audit.suspicions(graph, self.committee, self._context)
+        worst = np.argsort(-self._wrong, kind="stable")[:k]
+        return suspects.described(self.knowledge, graph.facts[worst], self._wrong[worst])
+
+    def duplicates(self, k: int = 100) -> pd.DataFrame:
+        """The k pairs, `entity` and `other`, with the highest `probability` of being one thing."""
+        require_count(k)
+        table, entities = duplicates(self.graph, self._context, k), self.graph.entities
+        ends = table[["entity", "other"]]
+        names = {f"{end}_name": entities.display(ends[end]) for end in ends if entities.names}
+        return table.assign(**{end: entities.labels[ends[end]] for end in ends}, **names)
+
+    def explain(self, head: str, relation: str, tail: str) -> pd.DataFrame:
+        """What speaks for and against a triple: a row for each `reason`, with the known `facts`
+        that it rests on, and one for each member's `share`. `attrs` has what `score` says."""
+        parts = zip(self.graph.vocabularies.values(), (head, relation, tail), strict=True)
+        asked = np.array([[own.id(str(label)) for own, label in parts]], np.int32)
+        table = self.explainer(asked).reset_index(drop=True)
+        table["facts"] = [
+            self.graph.labelled(own)[TRIPLE].to_numpy().tolist() for own in table["facts"]
+        ]
+        judged = self._classified(asked)[["probability", "verdict", "known"]]
+        (table.attrs,) = self.graph.labelled(asked, **judged).to_dict("records")
+        table.attrs["entailed"] = bool(entailed(self.graph, asked)[0]) and not table.attrs["known"]
+        if table.attrs["known"] and self._wrong is not None:
+            table.attrs["wrong"] = float(self._wrong[(self.graph.facts == asked).all(axis=1)][0])
+        return table
+
+    def rules(self, relation: str | None = None) -> pd.DataFrame:
+        """The rules that were mined, in words, with their `confidence`. Each held in `count` of
+        the `cases` that it was tried in."""
+        table = rule_book.mined(
+            self.knowledge, None if relation is None else self.graph.relations.id(relation)
+        )
+        if (relations := self.graph.relations).names:
+            table["relation_name"] = relations.display(relations.ids(table["relation"]))
         return table
 
     def similar(self, entity: str, k: int = 10) -> pd.DataFrame:
@@ -146,14 +204,45 @@ class Run:
             table["entity_name"] = self.graph.entities.display(nearest)
         return table.assign(similarity=similarity[nearest].astype(float))
 
-    def embeddings(self, member: str | None = None) -> pd.DataFrame:
-        """One row for each entity, indexed by label: a member's own, or all side by side."""
+    def embeddings(self, member: str | None = None, relations: bool = False) -> pd.DataFrame:
+        """One row for each entity, or for each of the `relations`, indexed by label: a member's
+        own, or all side by side."""
         known = {own.name: own for own in self.committee.members if own.has_vectors}
-        ids = tf.range(len(labels := self.graph.entities.labels))
+        labels = (self.graph.relations if relations else self.graph.entities).labels
         if member is not None and member not in known:
             raise UserError(f"No member {member!r} has embeddings. These do: {', '.join(known)}.")
-        vectors = self._vectors if member is None else known[member].vectors(ids).numpy()
-        return pd.DataFrame(vectors, pd.Index(labels, name="entity"))
+        ids = tf.range(len(labels))
+        if member is None:
+            vectors = embed(self.committee, ids, relations)
+        else:
+            vectors = (
+                known[member].relation_vectors(ids) if relations else known[member].vectors(ids)
+            )
+        return pd.DataFrame(
+            vectors.numpy(), pd.Index(labels, name="relation" if relations else "entity")
+        )
+
+    def ranks(self) -> pd.DataFrame:
+        """Each test fact's filtered `tail_rank` and `head_rank`, and the raw ones."""
+        if not len(self.graph.test):
+            raise UserError("This run has no test facts.")
+        if self.folder.ranks.exists():
+            found = load_arrays(self.folder.ranks)
+        elif "test" in self.graph.drawn:
+            raise UserError(
+                "This run has learned its test facts, and kept no ranks. Train it again."
+            )
+        else:
+            found = Measures(self.graph, self.committee, self.verbose, folded=True).ranking()[
+                "ranks"
+            ]
+        order, columns = np.lexsort(found["facts"].T[::-1]), dict[str, np.ndarray]()
+        for setting, prefix in (("filtered", ""), ("raw", "raw_")):
+            columns |= {
+                f"{prefix}{end}_rank": found[setting][at, order]
+                for at, end in enumerate(("tail", "head"))
+            }
+        return self.graph.labelled(found["facts"][order], **columns)
 
     def evaluate(self) -> dict[str, Any]:
         """The metrics, measured afresh and with the precision of the whole list of completions.
@@ -163,7 +252,8 @@ class Run:
         if "test" in self.graph.drawn:
             return self.metrics
         measures = Measures(self.graph, self.committee, self.verbose, folded=True)
-        return self.metrics | measures.ranking() | measures.probabilities(self.calibration, np.inf)
+        found = measures.ranking() | measures.probabilities(self.calibration, np.inf)
+        return self.metrics | {key: own for key, own in found.items() if key != "ranks"}
 
     def export(self, to: str | Path, k: int = DEFAULT_K) -> Path:
         """Write a SavedModel that gives k answers a question as the next version under `to`."""
@@ -172,6 +262,10 @@ class Run:
     @cached_property
     def completer(self) -> Completer:
         return Completer(self.knowledge, self.graph.facts, self.verbose)
+
+    @cached_property
+    def explainer(self) -> Explainer:
+        return Explainer(self.knowledge, self._context, self._vectors)
 
     @cached_property
     def _vectors(self) -> np.ndarray:
@@ -183,11 +277,7 @@ class Run:
 
     @cached_property
     def _welcome(self) -> Welcome:
-        graph = self.graph
-        context = Context(
-            graph.learned, graph.concepts, graph.sizes, self.recipe, Descriptions(graph)
-        )
-        return Welcome(self._cached, context)
+        return Welcome(self._cached, self._context)
 
     @cached_property
     def _asker(self) -> asking.Asker:

@@ -6,6 +6,7 @@ from typing import Any
 import tensorflow as tf
 
 from kge_keras.graph import HEAD, TAIL
+from kge_keras.io.cells import TRIPLE
 from kge_keras.model.newcomers import view
 from kge_keras.run.labels import Labels, Outputs, blanked
 from kge_keras.run.new_signature import predict_new
@@ -14,6 +15,7 @@ from kge_keras.tasks.classify import classify
 from kge_keras.tasks.embed import embed
 from kge_keras.tasks.predict import predict
 from kge_keras.tasks.relate import relate
+from kge_keras.tasks.support import support
 from kge_keras.tasks.welcome import Welcome
 
 
@@ -33,12 +35,12 @@ class Servable(tf.Module):
         # Inside a plain object, where TensorFlow's tracking does not look.
         own = replace(knowledge, calibration=calibration)
         self._knowledge, self._welcome, self._k = own, view(welcome, knowledge=own), k
-        self.guides = tf.nest.flatten(welcome.guides)
+        self.guides = [*tf.nest.flatten(welcome.guides), own.usual]
         triples = [tf.TensorSpec([None, 3], tf.int32)]  # traced once, for two signatures
         self._classify = tf.function(lambda ids: classify(own, ids), triples, autograph=False)
         # `lineage` reads the last table, in exports of any age.
-        indexes = (own.retracted, own.trained, own.known)
-        weights = [*own.committee.weights, *own.constraints.weights]
+        indexes = (own.suspects, own.retracted, own.trained, own.known)
+        weights = [*own.committee.weights, *own.constraints.weights, *own.reasoner.weights]
         weights += [index.keys for index in indexes if index is not None]
         self.tables = list({id(weight): weight.value for weight in weights}.values())
 
@@ -57,6 +59,14 @@ class Servable(tf.Module):
 
     def score_triples(self, head: tf.Tensor, relation: tf.Tensor, tail: tf.Tensor) -> Outputs:
         return self._classify(tf.stack([head, relation, tail], 1))
+
+    def explain_triples(self, head: tf.Tensor, relation: tf.Tensor, tail: tf.Tensor) -> Outputs:
+        found = support(self._knowledge, tf.stack([head, relation, tail], 1))
+        outputs = {"confidences": found["confidences"]}
+        for part, ids in zip(TRIPLE, tf.unstack(found["facts"], 3, axis=3), strict=True):
+            labels = self.relations if part == "relation" else self.entities
+            outputs |= labels.texts(ids, f"support_{part}_{{}}s")
+        return outputs
 
     def embed(self, entity: tf.Tensor) -> Outputs:
         return {"embedding": embed(self._knowledge.committee, entity)}

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 
-from kge_keras.fitting.ensemble import fit_ensemble
+from kge_keras.fitting.ensemble import fit_ensemble, yield_to_best
 from kge_keras.fitting.second_look import with_second_look
 from kge_keras.graph import Graph
 from kge_keras.graph.descriptions import Descriptions
@@ -99,9 +99,12 @@ class Stages:
             fitted_on = self.valid, self.known, self.num_trained, recipe.ensemble
             self.left_out = fit_ensemble(committee, *fitted_on, may_leave_out=True)
             kept = [member for member in members if member.name not in self.left_out]
-            committee = committee.with_members(kept)
+            committee = committee.with_members(kept) if self.left_out else committee
             if (members := [member.matured(self.context) for member in kept]) != kept:
                 fit_ensemble(committee := Committee(members), *fitted_on)
+            if beaten := yield_to_best(committee, *fitted_on):
+                committee = committee.with_members([m for m in members if m.name not in beaten])
+                self.left_out += beaten
         if "second_look" in tried:
             committee = with_second_look(committee, self.context, self.valid, self.known)
             self.left_out += [] if committee.reranker() else ["second_look"]

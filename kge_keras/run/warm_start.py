@@ -13,6 +13,7 @@ from kge_keras.model import Committee
 from kge_keras.recipes import Recipe
 from kge_keras.run.run import Run
 from kge_keras.tasks.calibration import carried_over, to_arrays
+from kge_keras.tasks.feedback import sharpened
 from kge_keras.tasks.knowledge import Calibration
 
 # Rules, weights and calibration are kept until this share of the facts has changed, in all.
@@ -61,10 +62,15 @@ class WarmStart:
         return not (self.old_ids.is_large and self.can_refit)
 
     def hand_fit_to(self, committee: Committee) -> Calibration:
-        """Give the new committee the earlier weights, and return the earlier calibration."""
+        """Give the new committee the earlier weights, and return the earlier calibration, with
+        what any new decisions teach."""
         weights = self.run.committee.ensemble_weights.numpy()
         committee.ensemble_weights.assign(rows_of(weights, self.old_ids.directed))
-        fitted = migration.without_stand_ins(to_arrays(self.run.calibration))
+        decided = replace(self.run.graph, decisions=self.new.decisions).decided
+        calibration = self.run.calibration
+        if len(self.new.decisions):
+            calibration = sharpened(self.run.knowledge, decided("accept"), decided("reject"))
+        fitted = migration.without_stand_ins(to_arrays(calibration))
         return carried_over(fitted, committee, self.old_ids)
 
 

@@ -69,6 +69,21 @@ class Client(Connection):
         scored["error"], scored.attrs = outputs["error"], table.attrs
         return scored
 
+    def support(self, source: Source) -> pd.DataFrame:
+        """For each row of a file or DataFrame of triples, a row for each chain of known `facts`
+        that speaks for it, with its rule's `confidence`. `question` counts the triples from 1."""
+        table = read_triples(source)
+        outputs = self.call("explain_triples", **table)
+        if len(failed := np.flatnonzero(outputs["error"] != "")):
+            error = outputs["error"][failed[0]]
+            raise UserError(f"{error.capitalize()} {table[error.split()[-1]][failed[0]]!r}.")
+        places = rows, _ = np.nonzero(outputs["confidences"] > 0)
+        chains = np.stack([outputs[f"support_{part}_labels"][places] for part in TRIPLE], -1)
+        table = table.iloc[rows].reset_index(drop=True)
+        table.insert(0, "question", rows + 1)
+        facts = [own[own[:, 0] != ""].tolist() for own in chains]
+        return table.assign(confidence=outputs["confidences"][places].astype(float), facts=facts)
+
     def embed(self, entities: Iterable[str]) -> pd.DataFrame:
         """The entities' rows of `Run.embeddings`."""
         labels = np.array([entities] if isinstance(entities, str) else list(entities), object)

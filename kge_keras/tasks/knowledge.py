@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 from kge_keras.fitting import Named, Prior
 from kge_keras.graph import Graph, Schema
+from kge_keras.graph.type_features import type_features
 from kge_keras.model import (
     VIOLATIONS,
     Committee,
@@ -17,6 +19,7 @@ from kge_keras.model import (
     compiled,
     log_sigmoid,
 )
+from kge_keras.model.members.structure import Structure
 from kge_keras.scoring import Block, Scan, hide, other_answers, ranks_of
 
 NATS = 5.0  # log-probabilities are divided by this, to be of the size of the other features
@@ -39,6 +42,7 @@ class Knowledge:
     trained: FactIndex  # those that the model learned from, which the features count
     constraints: Constraints
     retracted: FactIndex | None = None  # the triples that are known to be false
+    suspects: FactIndex | None = None  # the known facts that are too doubtful to cite
     num_candidates: int | None = None  # only the ids below this share in a question's probability
 
     @classmethod
@@ -94,6 +98,26 @@ class Knowledge:
 
     def is_retracted(self, triples: Ids) -> tf.Tensor:
         return self.retracted.holds(triples) if self.retracted else triples[:, 0] < 0
+
+    def is_suspect(self, facts: np.ndarray) -> np.ndarray:
+        if not (self.suspects and len(facts)):
+            return np.zeros(len(facts), bool)
+        return self.suspects.holds(facts).numpy()
+
+    @cached_property
+    def reasoner(self) -> Any:
+        """The member that has rules. A committee with none gets the simplest."""
+        own = next((member for member in self.committee.members if member.explains), None)
+        return own or Structure.of(self.known.triples(), *self.graph.sizes, max_hops=1)
+
+    @cached_property
+    def usual(self) -> tf.Variable:
+        """[directed, 2]: the number of questions, and the share that have a usual fact's answer."""
+        directed = 2 * len(self.graph.relations)
+        fills = type_features(self.graph.facts, self.graph.concepts[:0], *self.graph.sizes)
+        asked = np.maximum(fills.sign().sum(axis=0)[np.arange(directed) ^ 1], 1)
+        shares = fills.power(2).sum(axis=0) / np.maximum(fills.sum(axis=0), 1) / asked
+        return tf.Variable(np.stack([asked, shares], 1), dtype=tf.float32)
 
     def inverse_temperature(self, block: Block) -> tf.Tensor:
         return self.calibration["softmax"].rows(block.directed)["inverse_temperature"]

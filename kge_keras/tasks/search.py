@@ -9,7 +9,7 @@ import tensorflow as tf
 from scipy.special import expit, logit
 from tqdm import tqdm
 
-from kge_keras.graph import triples, turned
+from kge_keras.graph import questions, triples, turned
 from kge_keras.io.cells import TRIPLE
 from kge_keras.scoring import Block, Scan
 from kge_keras.tasks import suggest
@@ -117,3 +117,17 @@ class Search:
         self._best = table.drop_duplicates(TRIPLE).head(self.k)
         if len(self._best) == self.k:
             self._floor = self._best["logit"].iloc[-1]
+
+
+def logits_of(knowledge: Knowledge, given: np.ndarray) -> np.ndarray:
+    """The log-odds by which a search would order these unknown triples."""
+
+    def reduce(block: Block, answers: tf.Tensor) -> tf.Tensor:
+        allowed = tf.range(knowledge.committee.num_entities) == answers[:, None]
+        _, *found = propose(knowledge, block, 1, allowed, -tf.ones_like(answers))
+        return first_logits(knowledge.calibration["missing"].rows(block.directed), *found)[:, 0]
+
+    first = Scan(knowledge.committee, reduce)(asked := questions(given))
+    fitted = knowledge.calibration["rerank"].rows(asked[:, 1])
+    evidence = knowledge.scan_features(turned(asked)), suggest.schema_features(knowledge, asked)
+    return np.maximum(*np.split(reranked_logits(fitted, first, *evidence).numpy(), 2))

@@ -83,6 +83,8 @@ def everyone(tmp_path_factory):
 
 def questions(signature, size):
     pools = {"relation": ["knows", "likes", "likes", "knows", "likes"], "tail": PEOPLE[::-1]}
+    if signature == "predict_new":
+        pools |= {"head": ["Nemo"], "tail": [""], "context": [f"Nemo\tknows\t{PEOPLE[0]}"]}
     return {name: np.resize(pools.get(name, PEOPLE), size) for name in INPUTS[signature]}
 
 
@@ -122,8 +124,8 @@ def test_a_cached_member_gives_each_triple_its_own_score(scorer, reciprocal):
 
 
 def test_terms_are_stored_only_while_they_are_small():
-    few, many = (TransH(100, count, dim=4).cached() for count in (3, 30))
-    assert isinstance(few, CachedTerms) and isinstance(many, TransH)
+    members = [TransH(100, count, dim=4) for count in (3, 30)]
+    assert [own.cached().count_params() - own.count_params() for own in members] == [300, 0]
 
 
 @pytest.mark.parametrize("size", [0, 1, 7])

@@ -38,6 +38,8 @@ class Chooser:
     def choose(self) -> Roles:
         """Each role's position. An edge list has no relation. Columns such as `head_name`,
         `head_kind` and `direction` get roles too."""
+        if self.is_trusted and not self.given and self.header == TRIPLE:  # nothing to judge
+            return {role: at for at, role in enumerate(TRIPLE)}
         ends = self._find_ends()
         if "relation" not in self.given:
             self._find_relation(ends)

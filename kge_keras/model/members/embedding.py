@@ -169,6 +169,11 @@ class Embedding(Stored, Member, abstract=True):
     def vectors(self, ids: Ids) -> tf.Tensor:
         return self.encoder.encode(ids)
 
+    def relation_vectors(self, ids: Ids) -> tf.Tensor:
+        """A reciprocal relation's second row follows its first."""
+        sides = (TAIL, HEAD) if self.reciprocal else (TAIL,)
+        return tf.concat([self.relation_rows(2 * ids + side) for side in sides], -1)
+
     def entity_points(self, ids: Ids) -> tf.Tensor:
         return self.points(self.encoder.encode(ids))
 

@@ -2,6 +2,7 @@
 
 from typing import Any, Self
 
+import numpy as np
 import tensorflow as tf
 
 from kge_keras.graph import Renumbering, rows_of
@@ -9,6 +10,7 @@ from kge_keras.model.fact_index import Ids, read
 from kge_keras.model.member import Context, Member
 
 IDS = tf.TensorSpec([None], tf.int32)
+NOTABLE = 0.5  # a feature that adds this much to a score is worth telling of
 
 
 class Linear(Member, abstract=True):
@@ -40,6 +42,11 @@ class Linear(Member, abstract=True):
         features = self.features(tf.reshape(anchors, [-1]), directed, flat)
         weights = tf.gather(read(self.feature_weights), directed)[..., None]
         return tf.reshape(tf.reduce_sum(features * weights, 1), tf.shape(ids))
+
+    def terms(self, asked: np.ndarray) -> np.ndarray:
+        """[rows, features]: what each adds to the score of a row of (anchor, directed, answer)."""
+        features = self.features(*tf.constant(asked.T[:2]), tf.constant(asked[:, 2:]))[..., 0]
+        return features.numpy() * self.feature_weights.numpy()[asked[:, 1]]
 
     def key(self, rows: tf.Tensor, entities: Ids) -> tf.Tensor:
         return tf.cast(rows, tf.int64) * self.num_entities + tf.cast(entities, tf.int64)

@@ -7,6 +7,7 @@ import numpy as np
 import tensorflow as tf
 from scipy import sparse
 
+from kge_keras.graph import triples
 from kge_keras.graph.similarity import largest
 from kge_keras.model.fact_index import FactIndex, Ids, SparseMatrix
 from kge_keras.model.members.linear import IDS
@@ -109,6 +110,25 @@ class Lookalikes(Sparse, abstract=True):
         if "then_link" in self.ROUTES:
             yield onward("then_link", closest, *self.facts.neighbours(closest[1], most)[::2])
             yield alike("link_then", *self.facts.neighbours(anchors, most)[::2], CLOSEST_TO)
+
+    def witness(self, question: np.ndarray, route: str, measure: int) -> tuple | None:
+        """The two entities whose likeness counts most along a route, and the fact that it uses."""
+        anchor, directed, answer = question
+        if route == "direct":
+            return anchor, answer, question[None][:0]
+        if route in ("sibling", "link_then"):  # these are the other two, seen from the answer
+            anchor, directed, answer = answer, directed ^ 1, anchor
+        _, alike, measures, amounts = (
+            own.numpy() for own in self._listed(tf.constant([anchor]), CLOSEST)
+        )
+        _, along, linked = (own.numpy() for own in self.facts.neighbours(tf.constant([answer])))
+        if route in ("vote", "sibling"):
+            along, linked = (own[along == directed ^ 1] for own in (along, linked))
+        amounts = amounts * (measures == measure) * np.isin(alike, linked)
+        if not amounts.any():
+            return None
+        at = np.flatnonzero(linked == alike[amounts.argmax()])[:1]
+        return anchor, linked[at[0]], triples(np.array([answer]), along[at], linked[at])
 
     def _listed(self, ids: Ids, which: int) -> tuple[tf.Tensor, ...]:
         """Each entry on those entities' lists: whose, the other entity, the measure, the amount."""

@@ -8,7 +8,7 @@ import tensorflow as tf
 from scipy import sparse
 
 from kge_keras.graph import distinct, questions
-from kge_keras.graph.similarity import largest, nearest, shares, tf_idf
+from kge_keras.graph.similarity import largest, nearest, shares, tf_idf, traits_of
 from kge_keras.model.fact_index import FactIndex, Ids, Table, inverse, read
 from kge_keras.model.member import Context
 from kge_keras.model.members.lookalikes import Evidence, Lookalikes, routes
@@ -46,12 +46,8 @@ class Neighbours(Lookalikes):
     def create(cls, name: str, context: Context) -> Self:
         limits, (count, num_relations) = context.recipe.likeness, context.sizes
         facts, k = distinct(context.facts, count, num_relations), limits.length(count)
-        anchors, directed, answers = questions(facts).T
-        traits, columns = np.unique(
-            directed.astype(np.int64) * count + answers, return_inverse=True
-        )
+        (anchors, _, answers), (has, traits) = questions(facts).T, traits_of(facts, count)
         ones = np.ones(len(anchors), np.float32)
-        has = sparse.csr_array((ones, (anchors, columns)), (count, len(traits)))
         profiles, links = tf_idf(has), sparse.csr_array((ones, (anchors, answers)), (count, count))
         measures = [nearest(profiles, profiles, k, 0.02, limits.max_products)]
         lists = cls.listed([*measures, _closeness(links, k)], limits)

@@ -1,18 +1,19 @@
 """A member that compares the numbers and dates of a question's two ends."""
 
-from typing import Any, Self
+from collections.abc import Iterator
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 import tensorflow as tf
 from scipy.ndimage import gaussian_filter1d
 
-from kge_keras.graph import questions
+from kge_keras.graph import TAIL, questions
 from kge_keras.graph.descriptions import Descriptions
 from kge_keras.io.migration import Arrays
 from kge_keras.model.fact_index import Ids, read
-from kge_keras.model.member import Context
-from kge_keras.model.members.linear import Linear
+from kge_keras.model.member import Context, Reason
+from kge_keras.model.members.linear import NOTABLE, Linear
 from kge_keras.model.newcomers import Newcomers, view
 
 LEVELS = 255  # a number is known by its rank among its attribute's; this level stands for none
@@ -29,7 +30,8 @@ class Numbers(Linear):
     Ranks make scale and outliers irrelevant, and a pair that lacks a number gets 0.
     """
 
-    FEATURES, is_optional = {f"comparison_{at + 1}": 0.5 for at in range(COMPARISONS)}, True
+    FEATURES: ClassVar = {f"comparison_{at + 1}": 0.5 for at in range(COMPARISONS)}
+    is_optional = holds_out = True
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -71,6 +73,24 @@ class Numbers(Linear):
         levels = tf.ensure_shape(levels, [self.sizes[0], new.total])
         return view(self, num_entities=new.total, levels=levels)
 
+    def reasons(self, asked: np.ndarray, context: Context) -> Iterator[Reason]:
+        """The comparison that counts most, for or against. The tail question's is enough."""
+        described = context.described
+        assert described
+        terms, names = self.terms(asked), _attributes(described)
+        for row in np.flatnonzero(
+            (np.abs(terms).max(axis=1) >= NOTABLE) & (asked[:, 1] % 2 == TAIL)
+        ):
+            at = np.abs(terms[row]).argmax()
+            ends = zip(
+                asked[row, ::2], names[self.compared.numpy()[asked[row, 1], at]], strict=True
+            )
+            both = " and ".join(
+                f"{described.display(e)} has {a} {described.value(e, a)}" for e, a in ends
+            )
+            kind, how = ("number", "usual") if terms[row, at] > 0 else ("against", "unusual")
+            yield Reason(row, kind, f"{both}, which is {how} for this relation", asked[:0])
+
     def score_all(self, anchors: Ids, directed: Ids, *prepared: tf.Tensor) -> tf.Tensor:
         weights = tf.gather(read(self.feature_weights), directed)[..., None, None]
         tables = tf.unstack(self._tables(anchors, directed) * weights, COMPARISONS, axis=1)
@@ -99,9 +119,13 @@ class Numbers(Linear):
         return tf.gather(tf.reshape(read(self.levels), [-1]), self.key(attributes, ids))
 
 
+def _attributes(known: Descriptions) -> pd.Index:
+    return known.numbers["attribute"].value_counts().index[:MAX_ATTRIBUTES]
+
+
 def _levels(known: Descriptions, own: Descriptions, count: int) -> np.ndarray:
     """[attributes, count]: where `own` numbers rank, for the attributes that most have."""
-    kept = known.numbers["attribute"].value_counts().index[:MAX_ATTRIBUTES]
+    kept = _attributes(known)
     levels = np.full((max(1, len(kept)), count), LEVELS)
     for name, rows in own.numbers[own.numbers["attribute"].isin(kept)].groupby("attribute"):
         ordered = np.sort(known.numbers["number"][known.numbers["attribute"] == name])

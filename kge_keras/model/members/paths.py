@@ -1,27 +1,31 @@
 """A graph network over the anchor's neighbourhood, after NBFNet (Zhu et al., 2021)."""
 
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, Self
 
 import keras
 import numpy as np
 import tensorflow as tf
 
-from kge_keras.graph import Renumbering, distinct, questions, rows_of
+from kge_keras.graph import HEAD, Renumbering, distinct, questions, rows_of, triples
 from kge_keras.io.progress import progress_bar
 from kge_keras.model.fact_index import FactIndex, Ids, inverse, read
 from kge_keras.model.losses import IGNORED
-from kge_keras.model.member import Context
+from kge_keras.model.member import Context, Reason
 from kge_keras.model.members.linear import IDS
 from kge_keras.model.members.sparse import Sparse
-from kge_keras.model.members.subgraph import Subgraphs, explore
+from kge_keras.model.members.subgraph import Subgraphs, explore, likeliest_paths
 from kge_keras.model.newcomers import Newcomers, view
 from kge_keras.model.tracing import traced
 from kge_keras.recipes import PathSettings
 
 NODE_INPUTS = 5
 FLOOR = -12.0  # a lower log-probability counts as this
+NOTABLE = 0.02  # the probability from which a path is worth showing
+AT_ONCE = 32  # questions, whose states then stay in the processor's cache
 TOWERS = 2  # parts of a batch, which run side by side, since most of their ops use one core
-WARM_UP = 30  # steps
+WARM_UP, PROBES = 30, 256  # steps; questions by which the neighbourhoods' size is judged
 LINKED_SHARE = 0.15  # of the questions that one other fact answers: rules know those already
 BY_RELATION = ("starts", "asked", "followed", "messages", "output_biases")
 
@@ -69,6 +73,17 @@ class Paths(Sparse):
             )
         return self.handed_to(heir, old_ids)
 
+    def reasons(self, asked: np.ndarray, context: Context) -> Iterator[Reason]:
+        """The path that a walk is likeliest to take, where the network thinks much of its end."""
+        shares = self.features(*tf.constant(asked.T[:2]), asked[:, 2:])[:, -1, 0].numpy()
+        rows = np.flatnonzero(shares >= NOTABLE)
+        found = explore(self.facts, asked[rows], self.limits)
+        for row, (entities, body) in zip(rows, likeliest_paths(found, asked[rows, 2]), strict=True):
+            if len(body):
+                facts = triples(entities[:-1], body, entities[1:])
+                facts = facts[::-1] if asked[row, 1] % 2 == HEAD else facts
+                yield Reason(row, "path", "", facts, rule=np.append(asked[row, 1], body))
+
     def with_newcomers(self, new: Newcomers, given: dict[str, tf.Tensor]) -> Self:
         return view(self, num_entities=new.total, facts=new.added_to(self.facts))
 
@@ -76,9 +91,14 @@ class Paths(Sparse):
     def _trained(cls, name: str, context: Context, most: int) -> Self:
         self = cls._untrained(name, context, limits := context.recipe.paths)
         rng = np.random.default_rng(context.recipe.seed_of(name))
+        probes = tf.constant(rng.permutation(questions(context.facts))[:PROBES], tf.int32)
+        allowed = limits.mean_edges * len(probes)
+        while limits.edges > 1 and len(explore(self.facts, probes, limits).sources) > allowed:
+            self.limits = limits = replace(limits, edges=limits.edges // 2)
         batches = _lessons(self.facts, limits, rng)
-        self._is_pilot = (steps := -(-most // limits.batch_size)) < len(batches)
-        self._fit(batches[:steps], rng, context.verbose)
+        # A pilot of nearly the whole would save nothing.
+        self._is_pilot = 2 * (steps := -(-most // limits.batch_size)) < len(batches)
+        self._fit(batches[:steps] if self._is_pilot else batches, rng, context.verbose)
         return self
 
     @classmethod
@@ -109,16 +129,34 @@ class Paths(Sparse):
     @tf.function(input_signature=[IDS, IDS], autograph=False)  # traced once, since that is slow
     def _of_pairs(self, anchors: Ids, directed: Ids) -> tuple[tf.Tensor, tf.Tensor]:
         weights = {name: read(own) for name, own in self.network.items()}
-        found, logits, total = self._logits(weights, anchors, directed, -tf.ones_like(anchors))
-        log_share = tf.where(logits > IGNORED, logits - tf.gather(total, found.rows), 0.0)
-        features = tf.ones_like(logits), tf.maximum(log_share - FLOOR, 0), tf.exp(log_share)
-        return self.key(found.rows, found.entities), tf.stack(features, 1)
+
+        def some(start: tf.Tensor, *parts: tf.TensorArray) -> tuple:
+            asked = anchors[start : start + AT_ONCE], directed[start : start + AT_ONCE]
+            found, logits, total = self._logits(weights, *asked, -tf.ones_like(asked[0]))
+            log_share = tf.where(logits > IGNORED, logits - tf.gather(total, found.rows), 0.0)
+            features = tf.ones_like(logits), tf.maximum(log_share - FLOOR, 0), tf.exp(log_share)
+            own = self.key(found.rows + start, found.entities), tf.stack(features, 1)
+            return start + AT_ONCE, *(
+                p.write(start // AT_ONCE, v) for p, v in zip(parts, own, strict=True)
+            )
+
+        size = tf.maximum(-(-tf.size(anchors) // AT_ONCE), 1)
+        empty = (tf.TensorArray(dtype, size, infer_shape=False) for dtype in (tf.int64, tf.float32))
+        _, keys, values = tf.while_loop(
+            lambda start, *_: start < size * AT_ONCE, some, (0, *empty), parallel_iterations=TOWERS
+        )
+        return tf.reshape(keys.concat(), [-1]), tf.reshape(
+            values.concat(), [-1, len(self.FEATURES)]
+        )
 
     def _logits(
         self, weights: dict, anchors: Ids, directed: Ids, hidden: Ids
     ) -> tuple[Subgraphs, tf.Tensor, tf.Tensor]:
         """The nodes, their logits, and each question's log-total, with 0 for "none of them"."""
-        found, count = explore(self.facts, anchors, directed, hidden, self.limits), tf.size(anchors)
+        found, count = (
+            explore(self.facts, tf.stack([anchors, directed, hidden], 1), self.limits),
+            tf.size(anchors),
+        )
         asked, hops = tf.gather(directed, found.rows), self.limits.hops
         first = self._node_inputs(found, asked, tf.gather(hidden, found.rows)) @ weights["inputs"]
         width, asked_by_edge = 2 * self.num_relations, tf.gather(asked, found.sources)
@@ -212,7 +250,7 @@ def _lessons(index: FactIndex, limits: PathSettings, rng: np.random.Generator) -
     pairs = asked[:, 0].astype(np.int64) * index.num_entities + asked[:, 2]
     _, which, links = np.unique(pairs, return_inverse=True, return_counts=True)
     chances = np.where(links[which] > 1, LINKED_SHARE, 1)
-    size = min(limits.questions, limits.epochs * chances.sum())
+    size = min(limits.questions, max(limits.epochs * chances.sum(), min(limits.pilot, len(asked))))
     shape = -int(-size // limits.batch_size), TOWERS, -(-limits.batch_size // TOWERS), 3
     passes = [
         np.flatnonzero(rng.random(len(asked)) < chances)

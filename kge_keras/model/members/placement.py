@@ -14,9 +14,9 @@ from kge_keras.graph import questions
 from kge_keras.model.fact_index import Ids, inverse
 from kge_keras.model.newcomers import Newcomers
 
-MAX_EXAMPLES, MAX_FACTS = 8000, 16  # entities to fit on, and facts of each
+MAX_EXAMPLES, MAX_FACTS = 8000, 32  # entities to fit on, and facts of each
 MAX_SIFTED = 500_000  # facts that those are drawn from
-RIDGE = 1.0
+RIDGE = 0.2
 
 
 def clues(member: Any, places: Ids, directed: Ids, answers: Ids, count: int) -> tf.Tensor:
@@ -42,8 +42,8 @@ def fit(member: Any, facts: np.ndarray) -> np.ndarray:
     chosen, places, counts = np.unique(asked[:, 0], return_inverse=True, return_counts=True)
     turns = pd.Series(places).groupby(places).cumcount().to_numpy()
     is_given = turns < np.minimum((counts + 1) // 2, MAX_FACTS)[places]
-    asked[:, 0] = places
-    inputs = clues(member, *tf.constant(asked[is_given].T), len(chosen)).numpy()
+    _, directed, answers = asked[is_given].T
+    inputs = clues(member, places[is_given], directed, answers, len(chosen)).numpy()
     products = (inputs.T @ inputs).astype(float)
     ridge = RIDGE * np.trace(products[:-1, :-1]) / len(products) + 1e-9
     targets = inputs.T @ member.entity_points(chosen).numpy()

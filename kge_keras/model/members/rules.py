@@ -31,16 +31,16 @@ def step(
 
 
 def walk(facts: FactIndex, anchors: Ids, bodies: tf.Tensor, fan_out: int) -> tuple:
-    """Follow each body [walks, MAX_HOPS] from its anchor.
+    """Follow each body [walks, hops] from its anchor.
 
-    Returns each path's walk, and its entities [paths, 1 + MAX_HOPS]. A short path repeats its last.
+    Returns each path's walk, and its entities [paths, 1 + hops]. A short path repeats its last.
     """
     walks, visited, finished = tf.range(tf.size(anchors)), anchors[:, None], []
     most = tf.where(bodies[:, 1] == END, tf.int32.max, fan_out)
-    for hop, directed in enumerate(tf.unstack(bodies, MAX_HOPS, axis=1)):
+    for hop, directed in enumerate(tf.unstack(bodies, axis=1)):
         is_done = (directed := tf.gather(directed, walks)) == END
         if hop:
-            columns = np.minimum(np.arange(1 + MAX_HOPS), hop)
+            columns = np.minimum(np.arange(1 + bodies.shape[1]), hop)
             finished.append((walks[is_done], tf.gather(visited[is_done], columns, axis=1)))
         limit = tf.where(is_done, 0, tf.gather(most, walks))
         paths, visited = step(facts, visited, directed, limit)
@@ -57,7 +57,8 @@ def mine(train: np.ndarray, facts: FactIndex, max_hops: int, limits: Rules, seed
     sample = sample.iloc[np.argsort(turn, kind="stable")[:size]]
     rules = _propose(edges, sample, facts, max_hops, limits)
     asked = sample.drop_duplicates(["anchor", "directed"])
-    rules["confidence"] = _confidence(rules, asked, facts, limits)
+    hits, total = tally(rules["directed"].to_numpy(), rules[HOPS].to_numpy(), asked, facts, limits)
+    rules["confidence"] = hits / (total + limits.unseen_misses)
     rules = rules[rules["confidence"] >= limits.min_confidence]
     rules = rules.sort_values("confidence", ascending=False, kind="stable")
     return rules.groupby("directed").head(limits.per_relation)
@@ -90,17 +91,19 @@ def _propose(
     return support.groupby("directed").head(3 * limits.per_relation).index.to_frame(index=False)
 
 
-def _confidence(rules: DataFrame, asked: DataFrame, facts: FactIndex, limits: Rules) -> np.ndarray:
-    """Each rule's share of known answers, among what it predicts for the questions asked."""
-    bodies, directed = rules[HOPS].to_numpy(), rules["directed"].to_numpy()
-    trials = rules[["directed"]].reset_index(names="rule").merge(asked[["directed", "anchor"]])
-    hits, total = np.zeros(len(rules)), np.zeros(len(rules))
+def tally(
+    directed: np.ndarray, bodies: np.ndarray, asked: DataFrame, facts: FactIndex, limits: Rules
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each rule, the known answers among what it predicts for the questions asked, and all."""
+    trials = DataFrame({"directed": directed}).reset_index(names="rule")
+    trials, bodies = trials.merge(asked[["directed", "anchor"]]), bodies.astype(np.int32)
+    hits, total = np.zeros(len(bodies)), np.zeros(len(bodies))
     for start in range(0, len(trials), AT_ONCE):
         rule, anchors = trials[["rule", "anchor"]].to_numpy(np.int32)[start : start + AT_ONCE].T
         trial, paths = walk(facts, tf.constant(anchors), tf.constant(bodies[rule]), limits.fan_out)
         pairs = trial.numpy().astype(np.int64) * facts.num_entities + paths.numpy()[:, -1]
         trial, reached = np.divmod(pd.unique(pairs), facts.num_entities)
         known = facts.contains(anchors[trial], directed[rule[trial]], reached).numpy()
-        hits += np.bincount(rule[trial], known, len(rules))
-        total += np.bincount(rule[trial], minlength=len(rules))
-    return hits / (total + limits.unseen_misses)
+        hits += np.bincount(rule[trial], known, len(bodies))
+        total += np.bincount(rule[trial], minlength=len(bodies))
+    return hits, total

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import tensorflow as tf
 
-from kge_keras.graph import Renumbering, Schema, distinct, questions, triples
+from kge_keras.graph import Renumbering, Schema, distinct
 from kge_keras.graph.type_features import affinities
 from kge_keras.model.constraints import VIOLATIONS, Constraints, columns
 from kge_keras.model.fact_index import (
@@ -39,7 +39,7 @@ FEATURES = {
     "path_rule": 0.5,  # the same for a path of two or three facts
     "path_total": 0.0,  # the confidences summed over all such paths
 } | dict.fromkeys(VIOLATIONS, 0.5)
-MIN_PROMISE, EXPLAINED_AT_ONCE = 0.2, 2048
+MIN_PROMISE = 0.2
 Features = dict[str, tf.Tensor]
 
 
@@ -50,7 +50,7 @@ class Structure(Stored, Sparse):
     Everything but the weights is stored sparsely.
     """
 
-    FEATURES, explains = FEATURES, True
+    FEATURES, explains, holds_out = FEATURES, True, True
     constraints: Constraints
 
     def __init__(
@@ -169,21 +169,6 @@ class Structure(Stored, Sparse):
         own = self._of_fillers(directed, ids, self.fillers.at(directed[:, None], ids), *kinds)
         return _stacked(own) + super().features(anchors, directed, ids, *prepared)
 
-    def explain(self, suggested: np.ndarray) -> list[np.ndarray]:
-        """The chain of facts along the most confident rule that implies each triple."""
-        support = [np.empty((0, 3), np.int32)] * len(suggested)
-        for start in range(0, len(suggested), EXPLAINED_AT_ONCE):
-            part = suggested[start : start + EXPLAINED_AT_ONCE]
-            anchors, directed, answers = questions(part).astype(np.int32).T
-            found = self.apply_rules(tf.constant(anchors), tf.constant(directed))
-            asked, bodies, confidence, paths = (column.numpy() for column in found)
-            arrives = np.flatnonzero(paths[:, -1] == answers[asked])
-            best = pd.Series(confidence[arrives], arrives).groupby(asked[arrives] % len(part))
-            for row, at in best.idxmax().items():
-                chain = triples(paths[at, :-1], bodies[at], paths[at, 1:])
-                support[start + row] = chain[bodies[at] != rules.END]
-        return support
-
     def promise(self, anchors: Ids, directed: Ids, known: FactIndex) -> np.ndarray:
         rows, _, confidence, paths = self.apply_rules(anchors, directed, MIN_PROMISE)
         is_new = ~known.contains(paths[:, 0], tf.gather(directed, rows), paths[:, -1])
@@ -193,7 +178,6 @@ class Structure(Stored, Sparse):
     def apply_rules(
         self, anchors: Ids, directed: Ids, min_confidence: float = 0.0
     ) -> tuple[tf.Tensor, ...]:
-        """Each path that a rule finds: its question, body, confidence and entities."""
         asked, places = self.rules.find(tf.cast(directed, tf.int64), 1)
         found = tf.gather(read(self.rules.rows), places)
         if min_confidence:

@@ -1,8 +1,13 @@
 """The neighbourhood of each question's anchor, found in core ops."""
 
+from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
+import numpy as np
 import tensorflow as tf
+from scipy import sparse
+from scipy.sparse.csgraph import dijkstra
 
 from kge_keras.model.fact_index import FactIndex, Ids, inverse
 from kge_keras.recipes import PathSettings
@@ -24,14 +29,13 @@ class Subgraphs(NamedTuple):
     sizes: Ids  # [hops, 2]: the numbers of nodes and edges after each hop
 
 
-def explore(
-    facts: FactIndex, anchors: Ids, directed: Ids, hidden: Ids, limits: PathSettings
-) -> Subgraphs:
+def explore(facts: FactIndex, asked: Ids, limits: PathSettings) -> Subgraphs:
     """Follow the facts of each node that a walk visits often enough for its degree. So a hub is
     reached but not crossed, and a hop adds at most `limits.edges` edges to a question.
 
-    A question's fact with the answer `hidden`, where −1 is none, is taken to be absent.
+    `asked` has rows of anchor, directed relation, and an answer whose fact is hidden, or −1.
     """
+    anchors, _, hidden = tf.unstack(asked, 3, axis=1)
     count, none = facts.num_entities, tf.zeros([0], tf.int32)
 
     def degrees_of(rows: Ids, ids: Ids) -> tf.Tensor:
@@ -45,9 +49,9 @@ def explore(
         which, along, ends = facts.neighbours(tf.gather(found.entities, senders))
         sources = tf.gather(senders, which)
         rows, starts = (tf.gather(own, sources) for own in (found.rows, found.entities))
-        anchor, asked, answer = (tf.gather(own, rows) for own in (anchors, directed, hidden))
-        is_hidden = (starts == anchor) & (along == asked) & (ends == answer)
-        is_hidden |= (starts == answer) & (along == inverse(asked)) & (ends == anchor)
+        anchor, own, answer = tf.unstack(tf.gather(asked, rows), 3, axis=1)
+        is_hidden = (starts == anchor) & (along == own) & (ends == answer)
+        is_hidden |= (starts == answer) & (along == inverse(own)) & (ends == anchor)
         kept = tf.where(~is_hidden)[:, 0]
         sources, along, rows, ends = (tf.gather(own, kept) for own in (sources, along, rows, ends))
 
@@ -72,3 +76,26 @@ def explore(
     start = Subgraphs(*nodes, none, none, none, tf.zeros([0, 2], tf.int32)), ones, ones < 0
     shapes = tf.nest.map_structure(lambda own: tf.TensorShape([None, *own.shape[1:]]), start)
     return tf.while_loop(lambda *_: True, hop, start, shapes, maximum_iterations=limits.hops)[0]
+
+
+def likeliest_paths(found: Subgraphs, answers: np.ndarray) -> Iterator[tuple[np.ndarray, ...]]:
+    """For each question, the entities and directed relations on the way that a random walk most
+    often takes to its answer. One that is not reached has no relations."""
+    if not len(answers):
+        return
+    rows, entities, _, degrees, sources, directed, targets, _ = (own.numpy() for own in found)
+    _, firsts = np.unique(np.stack([sources, targets]), return_index=True, axis=1)
+    ends, shape = (sources[firsts], targets[firsts]), (len(rows), len(rows))
+    costs = sparse.csr_array((np.log(degrees[ends[0]] + 1), ends), shape)
+    along = sparse.csr_array((directed[firsts], ends), shape)
+    before = dijkstra(
+        costs, indices=np.arange(len(answers)), return_predecessors=True, min_only=True
+    )[1]
+    goals = np.arange(len(answers))
+    is_answer = entities == answers[rows]
+    goals[rows[is_answer]] = np.flatnonzero(is_answer)
+    for goal in goals:
+        nodes = [goal]
+        while before[nodes[0]] >= 0:
+            nodes.insert(0, before[nodes[0]])
+        yield entities[nodes], np.array([along[pair] for pair in pairwise(nodes)], np.int32)

@@ -1,5 +1,6 @@
 """A member that reads names and descriptions."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -11,7 +12,8 @@ from kge_keras.graph.descriptions import Descriptions
 from kge_keras.graph.similarity import nearest_dense
 from kge_keras.io.migration import Arrays
 from kge_keras.model.fact_index import FactIndex, Ids, read
-from kge_keras.model.member import Context
+from kge_keras.model.member import Context, Reason
+from kge_keras.model.members.linear import NOTABLE
 from kge_keras.model.members.lookalikes import Lookalikes, routes
 from kge_keras.model.newcomers import Newcomers, view
 from kge_keras.model.sentence_encoder import encode
@@ -19,6 +21,13 @@ from kge_keras.recipes import Recipe
 
 MEASURES = (*wording.MEASURES, "meaning")  # the last is the cosine of an encoder's vectors
 OPPOSITE = {"mentions": "mentioned", "mentioned": "mentions"}
+SAYINGS = {
+    "words": "The texts of {} and {} share words",
+    "spelling": "{} and {} are spelled alike",
+    "mentions": "The text of {} names {}",
+    "mentioned": "{} is named in the text of {}",
+    "meaning": "The texts of {} and {} are close in meaning",
+}
 MIN_MAPPED, MAP_SHRINKAGE = 50, 500  # facts of a relation
 
 
@@ -37,7 +46,7 @@ class Text(Lookalikes):
     with the vector that the relation's facts lead one to expect: `mapped` and `typical`.
     """
 
-    MEASURES, is_optional = MEASURES, True
+    MEASURES, is_optional, holds_out = MEASURES, True, True
     FEATURES = routes(MEASURES) | {"cosine": 0.5, "mapped": 0.1, "typical": 0.1}
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
@@ -123,6 +132,19 @@ class Text(Lookalikes):
 
         own = {"_products": products, "_meanings": new.appended(self._meanings, vectors)}
         return view(super().with_newcomers(new, given), **own)
+
+    def reasons(self, asked: np.ndarray, context: Context) -> Iterator[Reason]:
+        """Its weightiest feature that names a likeness, and any fact that the likeness leads to."""
+        assert context.described
+        terms, name = self.terms(asked)[:, :-3], context.described.display
+        for row in np.flatnonzero(terms.max(axis=1) >= NOTABLE):
+            route, measure = divmod(int(terms[row].argmax()), len(MEASURES))
+            if found := self.witness(asked[row], self.ROUTES[route], measure):
+                one, other, facts = found
+                text = SAYINGS[MEASURES[measure]].format(name(one), name(other))
+                if MEASURES[measure] == "words":
+                    text += f": {', '.join(context.described.shared_words(one, other))}"
+                yield Reason(row, "text", text, facts)
 
     def dense_scores(self, anchors: Ids, directed: Ids) -> tf.Tensor:
         if not self.meanings.shape[1]:

@@ -1,0 +1,54 @@
+"""Moves the probabilities towards what a curator has decided."""
+
+import numpy as np
+import tensorflow as tf
+from scipy.special import logit
+
+from kge_keras.fitting import Named, Prior, Regression
+from kge_keras.graph import is_among, questions
+from kge_keras.model import log_sigmoid
+from kge_keras.tasks.classify import classify
+from kge_keras.tasks.knowledge import Calibration, Knowledge
+from kge_keras.tasks.search import logits_of
+from kge_keras.tasks.suggest import bent
+
+# A relation's odds move once it has a few decisions. Those of all move together far less readily,
+# since a list holds only some relations' best.
+SHIFT = Regression("relation", {"shift": Prior(0, 1.0)}, 10.0)
+
+
+def sharpened(knowledge: Knowledge, accepted: np.ndarray, rejected: np.ndarray) -> Calibration:
+    """The calibration, with each relation's odds shifted to fit. Only the triples that were news
+    to the model count, since it gave the others no probability of its own."""
+    graph, calibration = knowledge.graph, knowledge.calibration
+    triples, truth = (
+        np.concatenate([accepted, rejected], dtype=np.int32),
+        np.repeat([1.0, 0.0], [len(accepted), len(rejected)]),
+    )
+    is_news = ~is_among(triples, np.concatenate([graph.facts, graph.retracted]), *graph.sizes)
+    if not is_news.any():
+        return calibration
+    triples, truth, curve = triples[is_news], truth[is_news], calibration["curve"]
+
+    def verdict_loss(fitted: Named, logits: tf.Tensor, truth: tf.Tensor) -> tf.Tensor:
+        return tf.nn.softplus((1 - 2 * truth) * (logits + fitted["shift"]))
+
+    def list_loss(fitted: Named, logits: tf.Tensor, truth: tf.Tensor) -> tf.Tensor:
+        logits = bent(curve, logits + fitted["shift"])
+        chance = tf.exp(log_sigmoid(logits) + log_sigmoid(tf.constant(curve["ceiling"])))
+        return -tf.math.log(1e-4 + truth * chance + (1 - truth) * (1 - chance))
+
+    judged = classify(knowledge, tf.constant(triples), knowledge.scan_evidence(questions(triples)))
+    verdicts = logit(np.clip(judged["probability"].numpy(), 1e-4, 1 - 1e-4))
+    for_score, for_list = (
+        SHIFT.fit(loss, triples[:, 1], len(graph.relations), [logits, truth])["shift"]
+        for loss, logits in ((verdict_loss, verdicts), (list_loss, logits_of(knowledge, triples)))
+    )
+    return calibration | {
+        "verdict": _shifted(calibration["verdict"], for_score),
+        "missing": _shifted(calibration["missing"], np.repeat(for_list, 2)),
+    }
+
+
+def _shifted(fitted: Named, shifts: np.ndarray) -> Named:
+    return Named(fitted.names, fitted.values + np.outer(shifts, np.equal(fitted.names, "bias")))
