@@ -3,7 +3,8 @@
 python benchmarks/ablation.py RUN [--attributes FILE] [--encoder NAME] [--from-row N] [--finetune]
 
 Each row adds to the one above, and is fitted on validation facts. It gives the filtered test MRR,
-the seconds that the fit took, and the microseconds for ranking one question.
+the seconds that the fit took, and the microseconds for ranking one question. A path network that
+the run has is used as it is, so its training is not in those seconds.
 """
 
 import argparse
@@ -16,6 +17,7 @@ import pandas as pd
 from kge_keras import Committee, Structure, load
 from kge_keras.graph.assembly import with_attributes, with_names
 from kge_keras.io.sides import read_attributes
+from kge_keras.recipes import load_recipe
 from kge_keras.run.stages import Stages
 from kge_keras.scoring.evaluation import Evaluator
 from kge_keras.training.monitor import Monitor
@@ -62,7 +64,8 @@ def blind():
 
 
 def joined(*optional, **settings):
-    return lambda: stages(*optional, **settings).weighed([*embeddings, structure])
+    own = [member for member in run.committee.members if member.name == "paths" in optional]
+    return lambda: stages(*optional, **settings).weighed([*embeddings, structure, *own])
 
 
 def finetuned():
@@ -78,13 +81,14 @@ rows = {
     "learned weights": lambda: stages().weighed(embeddings),
     "the structure member, blind to direct links": blind,
     "the whole structure member": joined(),
-    "neighbours": joined("neighbours"),
-    "the second look": joined("neighbours", "second_look"),
+    "the path network": joined("paths"),
+    "neighbours": joined("paths", "neighbours"),
+    "the second look": joined("paths", "neighbours", "second_look"),
 }
 if len(graph.attributes):
-    rows["text and numbers"] = joined(*run.recipe.optional)
+    rows["text and numbers"] = joined(*load_recipe().optional)
 if args.encoder:
-    rows["the encoder"] = joined(*run.recipe.optional, encoder=args.encoder)
+    rows["the encoder"] = joined(*load_recipe().optional, encoder=args.encoder)
 if args.finetune:
     rows["the whole structure member, and joint fine-tuning"] = finetuned
 for number, (title, fit) in list(enumerate(rows.items()))[args.from_row :]:

@@ -101,6 +101,15 @@ def test_doubles_are_found_by_their_facts_alone_or_by_their_names(run):
     assert sum(one[:4] == other[:4] for one, other in pairs) >= 5
 
 
+@pytest.mark.parametrize(
+    ("facts", "count"), [(["a r b"], 0), (["Ada r c", "ADA r d", "Bo s Bo"], 1), (["a r a"], 0)]
+)
+def test_a_tiny_graph_has_doubles_by_their_names_alone(facts, count):
+    graph = load_graph([own.split() for own in facts])
+    context = Context(graph.facts, graph.concepts, graph.sizes, load_recipe(), Descriptions(graph))
+    assert duplicates(graph, context, 5)["reason"].str.contains("the same name").sum() == count
+
+
 def test_an_explanation_gives_rules_with_true_counts_and_no_noise(run, capsys):
     facts = run.graph.labelled(run.graph.facts)
     tail = run.predict("person 1", "nationality")["tail"][0]

@@ -18,7 +18,8 @@ from kge_keras.recipes import files, load_recipe
 
 ROOT = Path(__file__).parents[1]
 PAGES = ["README.md", *(f"docs/{name}.md" for name in ("data", "training", "serving", "tuning"))]
-QUICK = "[pretraining]\ndim = 8\nepochs = 1\n[members.transe]\n[members.complex]\n"
+QUICK = "audit.max_facts = 0\n"
+QUICK += "[pretraining]\ndim = 8\nepochs = 1\n[members.transe]\n[members.complex]\n"
 DEFAULT_ADDRESS = "127.0.0.1:8500"
 
 
@@ -42,6 +43,7 @@ def readers_folder(tmp_path, monkeypatch):
     facts.to_csv("facts.csv", index=False)
     facts[:3].to_csv("triples.tsv", sep="\t", index=False)
     facts[:3].drop(columns="tail").to_csv("questions.tsv", sep="\t", index=False)
+    facts[:1].assign(decision="reject").to_csv("decisions.tsv", sep="\t", index=False)
     Path("quick.toml").write_text(QUICK)
     monkeypatch.setitem(files.SHIPPED, "default", tmp_path / "quick.toml")
     # test_tuning.py trains trials; here there would be dozens.

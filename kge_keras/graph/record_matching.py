@@ -53,6 +53,8 @@ class Records:
 
     def name_levels(self, pairs: np.ndarray) -> np.ndarray:
         """−1 where one has no name."""
+        if not len(pairs):
+            return np.zeros(0, int)
         one, other = self.names[pairs.T]
         # A word that both have, such as "language", is no sign that the rest is a slip.
         apart = [

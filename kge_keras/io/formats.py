@@ -39,18 +39,20 @@ def read_cells(source: Source, width: int, notes: list[str], mend: bool = False)
         case "json":
             return _read_json(path, notes)
         case "workbook":
-            (name, largest), *others = read_sheets(path, notes).items()
-            if others:
-                notes.append(
-                    f"Only the largest sheet of {path.name}, {name!r}, was read; "
-                    f"not {', '.join(repr(other) for other, _ in others)}."
-                )
-            return largest
+            return largest_sheet(read_sheets(path, notes), path, notes)
         case "archive":
             with unpacked(path) as folder:
                 cells = read_cells(only_file(folder), width, notes, mend)
             return replace(cells, source=cells.source.replace(str(folder), str(path)))
     raise UserError(f"{path} holds a graph, where rows and columns are needed.")
+
+
+def largest_sheet(sheets: dict[str, Cells], path: Path, notes: list[str]) -> Cells:
+    name, *others = sheets
+    if others:
+        listed = ", ".join(map(repr, others))
+        notes.append(f"Only the largest sheet of {path.name}, {name!r}, was read; not {listed}.")
+    return sheets[name]
 
 
 def read_sheets(path: Path, notes: list[str]) -> dict[str, Cells]:

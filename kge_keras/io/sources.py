@@ -14,7 +14,7 @@ from kge_keras.io.cells import TRIPLE, Cells
 from kge_keras.io.downloads import fetch, require_data
 from kge_keras.io.edges import EdgeReader
 from kge_keras.io.files import stem_and_format
-from kge_keras.io.formats import Source, read_cells, read_sheets
+from kge_keras.io.formats import Source, largest_sheet, read_cells, read_sheets
 from kge_keras.io.networks import is_networkx, read_graphml, read_networkx, read_node_link
 from kge_keras.io.nodes import with_nodes
 from kge_keras.io.openke import read_openke
@@ -50,13 +50,14 @@ def read_facts(source: Source, reader: EdgeReader) -> Statements:
         if syntax in NETWORKS:
             return (read_graphml if syntax == "graphml" else read_node_link)(path, reader)
         if syntax == "workbook" and not reader.every_row:
-            sheets = {name.lower(): own for name, own in read_sheets(path, []).items()}
+            sheets = read_sheets(path, reader.notes)
             edges, nodes = (
-                [own for name, own in sheets.items() if re.search(pattern, name)]
+                [own for name, own in sheets.items() if re.search(pattern, name.lower())]
                 for pattern in (folders.EDGES, folders.NODES)
             )
             if edges and nodes:
                 return with_nodes(joined(map(reader.read, edges)), nodes, reader.notes)
+            return reader.read(largest_sheet(sheets, path, reader.notes))
     return reader.read(_under_its_header(source, len(TRIPLE), reader.notes))
 
 

@@ -10,6 +10,7 @@ from msgspec import Meta
 
 from kge_keras.errors import UserError
 
+MAX_CURATED = 5_000_000  # facts among which wrong ones and doubles are sought
 Whole = Annotated[int, Meta(ge=0)]
 Count = Annotated[int, Meta(ge=1)]
 Amount = Annotated[float, Meta(ge=0, le=1e38)]
@@ -158,9 +159,8 @@ class Ensemble(Checked):
 class Audit(Checked):
     """How wrong facts are found."""
 
-    max_facts: Whole = (
-        1_000_000  # with more, `train` leaves wrong facts and doubles to their commands
-    )
+    # With more facts, `train` leaves wrong facts and doubles to their own commands.
+    max_facts: Annotated[int, Meta(ge=0, le=MAX_CURATED)] = 1_000_000
     decoys: Positive = 0.05  # false triples that are planted, for each fact
     folds: Annotated[int, Meta(ge=2)] = 3  # of the facts, each judged by an embedding of the others
     dim: Count = 48  # of those embeddings

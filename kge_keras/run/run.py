@@ -23,6 +23,7 @@ from kge_keras.io.storage import load_arrays, reading
 from kge_keras.io.versions import DEFAULT_K
 from kge_keras.model import Committee, Context, FactIndex
 from kge_keras.recipes import load_recipe
+from kge_keras.recipes.settings import MAX_CURATED
 from kge_keras.run import asking
 from kge_keras.run.export import export
 from kge_keras.run.folder import RunFolder
@@ -154,6 +155,7 @@ class Run:
                 f"An audit needs at least {audit.MIN_FACTS} facts, to know what is usual."
             )
         if self._wrong is None:
+            _require_within_limit(graph)
             self._wrong = audit.suspicions(graph, self.committee, self._context)
         worst = np.argsort(-self._wrong, kind="stable")[:k]
         return suspects.described(self.knowledge, graph.facts[worst], self._wrong[worst])
@@ -161,6 +163,7 @@ class Run:
     def duplicates(self, k: int = 100) -> pd.DataFrame:
         """The k pairs, `entity` and `other`, with the highest `probability` of being one thing."""
         require_count(k)
+        _require_within_limit(self.graph)
         table, entities = duplicates(self.graph, self._context, k), self.graph.entities
         ends = table[["entity", "other"]]
         names = {f"{end}_name": entities.display(ends[end]) for end in ends if entities.names}
@@ -291,6 +294,11 @@ class Run:
             evidence = self.knowledge.scan_evidence(questions(facts), bar)
         judged = classify(self.knowledge, tf.constant(facts, tf.int32), evidence)
         return pd.DataFrame({name: column.numpy() for name, column in judged.items()})
+
+
+def _require_within_limit(graph: Graph) -> None:
+    if len(graph.facts) > MAX_CURATED:
+        raise UserError(f"Wrong facts and doubles are sought among at most {MAX_CURATED:,} facts.")
 
 
 def load(path: str | Path, verbose: bool = False) -> Run:

@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import sparse
 from scipy.special import expit
 
-from kge_keras.fitting.decoys import decoy_odds
+from kge_keras.fitting.decoys import MIN_DECOYS, decoy_odds
 from kge_keras.graph import Graph, record_matching, twins
 from kge_keras.graph.record_matching import NAME_LEVELS, Records
 from kge_keras.io.progress import progress_bar
@@ -33,24 +33,27 @@ def duplicates(graph: Graph, context: Context, k: int) -> pd.DataFrame:
     assert context.described
     count, budget = len(graph.entities), context.recipe.likeness.max_products
     listed, seed = int(np.clip(MAX_PAIRS // count, 2, LISTED)), context.recipe.seed_of("duplicates")
-    rng, records = np.random.default_rng(seed), Records(context.described)
-    rounds = int(np.clip(DECOYS / (SPLIT * count / 2), *ROUNDS))
+    records, rounds = (
+        Records(context.described),
+        int(np.clip(2 * DECOYS / (SPLIT * count), *ROUNDS)),
+    )
     with progress_bar("comparing", rounds + 2, "passes", context.verbose) as bar:
         profiles = twins.Profiles(graph.facts, count, budget, seed)
         pairs = _distinct(profiles.pairs(listed), records.pairs(listed // 4 + 1, budget))
-        features, is_decoy, planted = [profiles.features(pairs)], [np.zeros(len(pairs), bool)], 0
         bar.update()
+        rng, decoys = np.random.default_rng(seed), []
         for _ in range(rounds):
             facts, chosen = twins.split(graph.facts, count, SPLIT, rng)
-            halves = twins.Profiles(facts, count + len(chosen), budget, seed)
-            decoys = np.stack([chosen, count + np.arange(len(chosen))], 1)
-            features.append(halves.features(decoys))
-            is_decoy.append(np.ones(len(decoys), bool))
-            planted += len(decoys)
+            if len(chosen):
+                halves = twins.Profiles(facts, count + len(chosen), budget, seed)
+                decoys += [*halves.features(np.stack([chosen, count + np.arange(len(chosen))], 1))]
             bar.update()
-        odds = decoy_odds(np.concatenate(features), np.concatenate(is_decoy), seed)[: len(pairs)]
+        odds = np.full(len(pairs), MIN_ODDS)
+        if len(pairs) and len(decoys) >= MIN_DECOYS:
+            features = np.concatenate([profiles.features(pairs), decoys])
+            found = decoy_odds(features, np.arange(len(features)) >= len(pairs), seed)
+            odds = np.maximum(odds, found[: len(pairs)] * PRIOR * count / len(decoys))
         bar.update()
-    odds = np.maximum(odds * PRIOR * count / max(1, planted), MIN_ODDS)
 
     levels, (by_values, agrees) = records.name_levels(pairs), records.by_values(pairs)
     logits = np.log(odds) + by_values + _by_names(levels, odds) + _by_concepts(graph, pairs)
