@@ -40,6 +40,17 @@ def facts():
 
 
 @pytest.fixture(scope="session")
+def crowd():
+    return world(people=160)
+
+
+@pytest.fixture
+def no_export(monkeypatch):
+    """A third of a small training's time, for the tests that do not look at it."""
+    monkeypatch.setattr("kge_keras.run.run.export", lambda _, folder, k: folder / "1")
+
+
+@pytest.fixture(scope="session")
 def quick():
     return dict(QUICK)
 

@@ -9,7 +9,6 @@ import openpyxl
 import pandas as pd
 import pytest
 import tensorflow as tf
-from conftest import world
 from playwright.sync_api import sync_playwright
 
 import kge_keras
@@ -40,9 +39,9 @@ def rows(table):
 
 
 @pytest.fixture(scope="module")
-def run(tmp_path_factory, quick):
+def run(tmp_path_factory, quick, crowd):
     """With three absurd facts, a wrong nationality, a double, and a relation that tells nothing."""
-    facts, rng = world(people=160), np.random.default_rng(1)
+    facts, rng = crowd.copy(), np.random.default_rng(1)
     at = facts.query("head == 'person 40' and relation == 'nationality'").index[0]
     meant = facts.loc[at, "tail"]
     facts.loc[at, "tail"] = f"country {(int(meant[-1]) + 1) % 4}"

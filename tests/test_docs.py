@@ -15,6 +15,8 @@ from kge_keras.cli import main
 from kge_keras.io.sources import SAMPLE
 from kge_keras.model.member import SCORERS
 from kge_keras.recipes import files, load_recipe
+from kge_keras.run import run
+from kge_keras.run.export import export
 
 ROOT = Path(__file__).parents[1]
 PAGES = ["README.md", *(f"docs/{name}.md" for name in ("data", "training", "serving", "tuning"))]
@@ -50,10 +52,13 @@ def readers_folder(tmp_path, monkeypatch):
     monkeypatch.setattr(CommitteeHyperModel, "_train", lambda *_: 0.5)
 
 
-def test_the_commands_and_the_python_examples_run_in_order(readers_folder, capsys):
+def test_the_commands_and_the_python_examples_run_in_order(readers_folder, capsys, monkeypatch):
     ran, address = set(), None
     with ExitStack() as stack:
         for page in PAGES:
+            # Nothing serves these pages' models, and an export is a third of a training's time.
+            is_served = page in ("README.md", "docs/serving.md")
+            monkeypatch.setattr(run, "export", export if is_served else lambda _, to, k: to / "1")
             for name, *options in commands(page):
                 ran.add(name)
                 if name == "serve" and not address:

@@ -253,7 +253,7 @@ def test_tensorboard_has_losses_metrics_weights_and_labels(run):
         ("train --out {}", "holds a finished run"),
         ("train --data nowhere.tsv", "not a file, a folder or a benchmark"),
         ("train --set members=transq", "Unknown scorer 'transq'"),
-        ("train --from {}", "give --data"),
+        ("train --from {}", "as --data"),
         ("export {0} --to {0}/nowhere -k 3000000000", "k must be at most 100,000"),
     ],
 )
@@ -333,6 +333,7 @@ except KeyboardInterrupt:
     assert subprocess.check_output([sys.executable, "-c", script]) == b"heard\n"
 
 
+@pytest.mark.usefixtures("no_export")
 def test_weights_and_false_rows_reach_the_model(facts, quick, tmp_path):
     """Everyone is said to speak a second language too, with hardly any confidence."""
     spoken = facts[facts["relation"] == "speaks"]

@@ -7,12 +7,15 @@ from oracles import random_facts, violations
 
 from kge_keras import Committee, DistMult, Structure, evaluate
 from kge_keras.fitting.ensemble import fit_ensemble
+from kge_keras.graph import Graph, Vocabulary
 from kge_keras.graph.directed import triples
 from kge_keras.model.constraints import VIOLATIONS
 from kge_keras.model.fact_index import FactIndex
 from kge_keras.model.members import rules
 from kge_keras.model.members.structure import FEATURES
 from kge_keras.recipes import Ensemble, Rules
+from kge_keras.tasks.knowledge import Knowledge
+from kge_keras.tasks.support import support
 
 ENTITIES, RELATIONS = 14, 2
 
@@ -118,10 +121,12 @@ def test_support_is_the_chain_of_known_facts_behind_a_rule():
     facts += [[p, born_in, p % 4] for p in people] + [
         [p, nationality, 8 + p % 2] for p in people[1:]
     ]
-    structure = Structure.of(np.int32(facts), 30, 3)
-    implied, baseless = structure.explain(np.int32([[10, nationality, 8], [5, born_in, 6]]))
-    assert sorted(implied.tolist()) == [[2, city_of, 8], [10, born_in, 2]]
-    assert not len(baseless)
+    graph = Graph("people", Vocabulary(map(str, range(30))), Vocabulary("abc"), np.int32(facts))
+    committee = Committee([Structure.of(graph.train, 30, 3)])
+    knowledge = Knowledge.of(graph, committee, {}, graph.train, graph.train)
+    found = support(knowledge, tf.constant([[10, nationality, 8], [5, born_in, 6]]))
+    implied, baseless = found["facts"][:, 0].numpy().tolist()
+    assert implied == [[10, born_in, 2], [2, city_of, 8], [-1] * 3] and baseless == [[-1] * 3] * 3
 
 
 def test_each_relation_listens_to_the_member_that_knows_it():

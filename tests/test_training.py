@@ -142,6 +142,7 @@ def test_a_full_disk_is_named_and_the_checkpoint_survives(tmp_path, monkeypatch)
     assert [file.read_bytes() for file in tmp_path.iterdir()] == [before]
 
 
+@pytest.mark.usefixtures("no_export")
 def test_other_test_facts_change_nothing_that_is_learned(tmp_path, facts, quick):
     graph = load_graph(
         pd.concat([facts, pd.DataFrame([["~new", "speaks", "language 0"]], columns=facts.columns)])
@@ -184,6 +185,7 @@ def test_the_paper_recipe_trains_a_graph_too_small_to_hold_anything_out(tmp_path
     assert (run.committee.ensemble_weights.numpy() == [1, 1, 0]).all()
 
 
+@pytest.mark.usefixtures("no_export")
 def test_a_folder_without_valid_loses_no_facts_and_is_measured_as_it_ends(tmp_path, facts, quick):
     (data := tmp_path / "data").mkdir()
     test = facts[5::9]

@@ -62,9 +62,10 @@ def predict_new(
 
     room, arrays = welcome.undescribed()
     count = tf.size(columns["head"])
-    # Reshaping refuses inputs of unequal length, and a row of blanks fills an empty batch.
-    rows = {name: tf.concat([tf.reshape(own, [count]), [""]], 0) for name, own in columns.items()}
-    rows = {name: own[: tf.maximum(count, 1)] for name, own in rows.items()}
+    # A row of blanks fills an empty batch.
+    rows = {
+        name: tf.concat([own, [""]], 0)[: tf.maximum(count, 1)] for name, own in columns.items()
+    }
     texts = [f"{kind}s" for kind in entities.shown]
     texts += [f"{end}_{kind}" for end in ("head", "tail") for kind in entities.shown]
     texts += ["error", *(f"relation_{kind}" for kind in relations.shown)]

@@ -18,6 +18,8 @@ from kge_keras.tasks.relate import relate
 from kge_keras.tasks.support import support
 from kge_keras.tasks.welcome import Welcome
 
+UNEQUAL = "The inputs must be of one length."
+
 
 class Servable(tf.Module):
     """Tracks the model's variables and nothing else of Keras, so no optimizer is saved.
@@ -79,6 +81,8 @@ class Servable(tf.Module):
     def _signature(self, name: str) -> tf.types.experimental.ConcreteFunction:
 
         def answer(**columns: tf.Tensor) -> Outputs:
+            sizes = tf.stack([tf.size(own) for own in columns.values()])
+            tf.raw_ops.Assert(condition=tf.reduce_all(sizes == sizes[0]), data=[UNEQUAL])
             if "context" in columns:
                 return predict_new(self._welcome, self.entities, self.relations, self._k, **columns)
             count = tf.size(columns[INPUTS[name][0]])
@@ -86,8 +90,7 @@ class Servable(tf.Module):
             asked: Outputs = {}
             for part in INPUTS[name]:
                 labels = self.relations if part == "relation" else self.entities
-                # Reshaping refuses inputs of unequal length, which would otherwise broadcast.
-                found = tf.reshape(labels.find(columns[part]), [count])
+                found = labels.find(columns[part])
                 error = tf.where((found < 0) & (error == ""), f"unknown {part}", error)
                 asked |= labels.texts(found, part + "_{}")
                 # Id 0 stands in for an unknown label, and fills an empty batch.

@@ -147,7 +147,7 @@ class Completer:
 
 def _rejected(source: Source) -> pd.DataFrame:
     table = read_decisions(source, [])
-    if table is None:
+    if table is None or table.empty:  # rows that were cut from a workbook have an empty column
         return read_triples(source)
     return table[(table["decision"] == "reject") & (table["relation"] != SAME_AS)]
 

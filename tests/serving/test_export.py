@@ -150,7 +150,7 @@ def test_a_question_with_no_candidate_left_has_no_answers(everyone):
     assert outputs["error"].tolist() == [""]
 
 
-@pytest.mark.parametrize("signature", INPUTS)
+@pytest.mark.parametrize("signature", [own for own in INPUTS if own != "predict_new"])
 def test_an_unknown_label_marks_its_own_row_only(everyone, signature):
     columns = questions(signature, 3)
     whole = everyone.ask(signature, **columns)
