@@ -203,7 +203,9 @@ class Member(keras.layers.Layer):
         """What it has to say of rows of (anchor, directed, answer), beyond any rules."""
         return ()
 
-    def apply_rules(self, anchors: Ids, directed: Ids) -> tuple[tf.Tensor, ...]:
+    def apply_rules(
+        self, anchors: Ids, directed: Ids, min_confidence: float = 0.0
+    ) -> tuple[tf.Tensor, ...]:
         """Each path that a rule finds: its question, body, confidence and entities."""
         raise NotImplementedError
 

@@ -29,6 +29,7 @@ JUDGE = MemberRecipe(
 )
 RIVALS, PEERS, AT_ONCE = 1024, 64, 4096
 COUNTS = ("fills", "how_often", "second_value", "degree")  # which `fewer` could not be applied to
+RIVAL_RULE = 0.3  # the least confidence of a rule that speaks for another answer
 MIN_STEPS = 300  # that a judge is trained for
 
 
@@ -59,11 +60,17 @@ def blind_evidence(
 
 
 def _features(members: list[Member], asked: np.ndarray) -> np.ndarray:
+    """The members' features, and the best confidence of a rule that gives another answer."""
+
     def describe(rows: Ids) -> tf.Tensor:
         own = [member.features(rows[:, 0], rows[:, 1], rows[:, 2:]) for member in members]
-        return tf.concat(own, 1)[..., 0]
+        asked, _, confidence, paths = reasoner.apply_rules(rows[:, 0], rows[:, 1], RIVAL_RULE)
+        confidence *= tf.cast(paths[:, -1] != tf.gather(rows[:, 2], asked), tf.float32)
+        rival = tf.math.unsorted_segment_max(confidence, asked, tf.shape(rows)[0])
+        return tf.concat([tf.concat(own, 1)[..., 0], tf.maximum(rival, 0)[:, None]], 1)
 
-    is_kept = [name not in COUNTS for member in members for name in member.FEATURES]
+    reasoner = next(member for member in members if member.explains)
+    is_kept = [name not in COUNTS for member in members for name in member.FEATURES] + [True]
     order, graph = np.lexsort(asked.T[:2]), traced(describe, (None, 3))
     parts = np.array_split(asked[order], len(asked) // AT_ONCE + 1)
     found = np.concatenate([graph(tf.constant(part)).numpy()[:, is_kept] for part in parts])

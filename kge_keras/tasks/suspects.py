@@ -57,6 +57,10 @@ def corrections(knowledge: Knowledge, facts: np.ndarray) -> tuple[np.ndarray, np
     chances = classify(without, tf.constant(tried), without.scan_evidence(questions(tried)))[
         "probability"
     ].numpy()
+    # The members still hold it to be one, so for a question that is left open a rule will do.
+    is_open = np.append(rest.count(*asked.T[:2]) == 0, np.zeros(len(facts)))
+    by_rule = support(knowledge, tf.constant(tried))["confidences"][:, 0].numpy()
+    chances = np.maximum(chances, is_open * by_rule)
     chances *= (
         np.append(shares, np.full(len(facts), TURNED)) * ~knowledge.known.holds(tried).numpy()
     )
