@@ -1,6 +1,6 @@
 """Plant false facts or doubles in a graph, and see how many `audit` or `duplicates` finds.
 
-python benchmarks/planted.py DATA any|concept|none|doubles [--seed N]
+python benchmarks/planted.py DATA any|concept|none|doubles [--seed N] [--on-both SHARE]
 
 Neither command reads a run's embeddings, so none are trained here. A run has only its structure
 member, and so is judged from the graph alone.
@@ -17,7 +17,7 @@ import kge_keras
 from kge_keras import Committee, Run, Structure, load_graph
 from kge_keras.tasks.calibration import unfitted
 
-FALSE_SHARE, SPLIT, MIN_FACTS, ON_BOTH = 0.05, 20, 10, 0.2
+FALSE_SHARE, SPLIT, MIN_FACTS = 0.05, 20, 10
 
 
 def untrained(facts: pd.DataFrame) -> Run:
@@ -41,13 +41,13 @@ def audit(facts: pd.DataFrame, kind: str, rng: np.random.Generator) -> None:
     )
 
 
-def doubles(facts: pd.DataFrame, rng: np.random.Generator) -> None:
+def doubles(facts: pd.DataFrame, on_both: float, rng: np.random.Generator) -> None:
     """Each fact of a split entity goes to both halves, or else to either."""
     counts = pd.concat([facts["head"], facts["tail"]]).value_counts()
     chosen = rng.choice(counts.index[counts >= MIN_FACTS], SPLIT, replace=False)
     for number, entity in enumerate(chosen):
         draws, is_own = rng.random(len(facts)), (facts[["head", "tail"]] == entity).any(axis=1)
-        one, other = draws < (1 + ON_BOTH) / 2, draws > (1 - ON_BOTH) / 2
+        one, other = draws < (1 + on_both) / 2, draws > (1 - on_both) / 2
         halves = (
             facts[is_own & own].replace(entity, f"X{2 * number + at:03}")
             for at, own in enumerate((one, other))
@@ -70,7 +70,8 @@ if __name__ == "__main__":
     parser.add_argument("data")
     parser.add_argument("kind", choices=("any", "concept", "none", "doubles"))
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--on-both", type=float, default=0.2)
     args = parser.parse_args()
     graph, rng = kge_keras.load_graph(args.data), np.random.default_rng(args.seed)
     facts = graph.labelled(graph.learned)[TRIPLE]
-    doubles(facts, rng) if args.kind == "doubles" else audit(facts, args.kind, rng)
+    doubles(facts, args.on_both, rng) if args.kind == "doubles" else audit(facts, args.kind, rng)

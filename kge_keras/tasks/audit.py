@@ -59,11 +59,11 @@ def suspicions(graph: Graph, committee: Committee, context: Context) -> np.ndarr
         odds = decoy_odds(features, is_decoy := np.arange(len(features)) < len(decoys), seed)
         bar.update()
     real, odds = odds[~is_decoy], odds[is_decoy]
-    estimates = [
-        number_of_faults(real, odds[is_among(decoys, own, *graph.sizes)]) for own in kinds[:2]
-    ]
-    faults = np.clip(sum(estimates) / 2, FEWEST * len(facts), MOST * len(facts))
-    wrong = chances(real, faults / max(1, len(decoys)), faults / len(facts))
+    # Only an end of any entity makes errors plain enough to count, so all are taken to be such.
+    plain = [odds[is_among(decoys, own, *graph.sizes)] for own in kinds[:2]]
+    share = max(number_of_faults(real, own) for own in plain) / len(facts)
+    share = np.clip(share, FEWEST, MOST)
+    wrong = chances(real, share * len(facts) / max(1, sum(map(len, plain))), share)
     wrong = np.maximum(wrong, _by_schema(graph))
     return np.where(is_among(facts, graph.decided("accept"), *graph.sizes), 0, wrong).astype("f")
 
