@@ -55,7 +55,6 @@ if __name__ == "__main__":
     args = parser.parse_args()
     hidden, run = hide(read(args.data), 0)[1], kge_keras.load(args.out / "run")
     first = run.complete(ROUNDS * EACH)
-    faithfulness(run, first)
     listed, found = first[:EACH], 0
     for turn in range(1, ROUNDS + 1):
         found += (is_true := among(listed, hidden)).sum()
@@ -71,3 +70,4 @@ if __name__ == "__main__":
             out = args.out / f"round-{turn}"
             run = kge_keras.train(start_from=run.path, decisions=decisions, out=out, **options)
             listed = run.completions[:EACH]
+    faithfulness(kge_keras.load(args.out / "run"), first)

@@ -4,7 +4,7 @@ import numpy as np
 import tensorflow as tf
 from scipy.special import logit
 
-from kge_keras.fitting import Named, Prior, Regression
+from kge_keras.fitting import SHARED, Named, Prior, Regression
 from kge_keras.graph import is_among, questions
 from kge_keras.model import log_sigmoid
 from kge_keras.tasks.classify import classify
@@ -12,9 +12,10 @@ from kge_keras.tasks.knowledge import Calibration, Knowledge
 from kge_keras.tasks.search import logits_of
 from kge_keras.tasks.suggest import bent
 
-# A relation's odds move once it has a few decisions. Those of all move together far less readily,
-# since a list holds only some relations' best.
-SHIFT = Regression("relation", {"shift": Prior(0, 1.0)}, 10.0)
+# A relation's odds move once it has a few decisions.
+# The ceiling of a list's probabilities moves too: otherwise a top that is all true would lift the
+# whole of its relation.
+SHIFT = Regression("relation", {"shift": Prior(0, 1.0), "ceiling": Prior(0, SHARED)}, 2.0)
 
 
 def sharpened(knowledge: Knowledge, accepted: np.ndarray, rejected: np.ndarray) -> Calibration:
@@ -35,20 +36,21 @@ def sharpened(knowledge: Knowledge, accepted: np.ndarray, rejected: np.ndarray) 
 
     def list_loss(fitted: Named, logits: tf.Tensor, truth: tf.Tensor) -> tf.Tensor:
         logits = bent(curve, logits + fitted["shift"])
-        chance = tf.exp(log_sigmoid(logits) + log_sigmoid(tf.constant(curve["ceiling"])))
+        chance = tf.exp(log_sigmoid(logits) + log_sigmoid(curve["ceiling"] + fitted["ceiling"]))
         return -tf.math.log(1e-4 + truth * chance + (1 - truth) * (1 - chance))
 
     judged = classify(knowledge, tf.constant(triples), knowledge.scan_evidence(questions(triples)))
     verdicts = logit(np.clip(judged["probability"].numpy(), 1e-4, 1 - 1e-4))
     for_score, for_list = (
-        SHIFT.fit(loss, triples[:, 1], len(graph.relations), [logits, truth])["shift"]
+        SHIFT.fit(loss, triples[:, 1], len(graph.relations), [logits, truth])
         for loss, logits in ((verdict_loss, verdicts), (list_loss, logits_of(knowledge, triples)))
     )
     return calibration | {
-        "verdict": _shifted(calibration["verdict"], for_score),
-        "missing": _shifted(calibration["missing"], np.repeat(for_list, 2)),
+        "verdict": _shifted(calibration["verdict"], "bias", for_score["shift"]),
+        "missing": _shifted(calibration["missing"], "bias", np.repeat(for_list["shift"], 2)),
+        "curve": _shifted(curve, "ceiling", for_list["ceiling"].mean()),
     }
 
 
-def _shifted(fitted: Named, shifts: np.ndarray) -> Named:
-    return Named(fitted.names, fitted.values + np.outer(shifts, np.equal(fitted.names, "bias")))
+def _shifted(fitted: Named, name: str, shifts: np.ndarray) -> Named:
+    return Named(fitted.names, fitted.values + np.outer(shifts, np.equal(fitted.names, name)))
