@@ -20,7 +20,7 @@ from kge_keras.tasks.blind_evidence import blind_evidence
 
 WANTED, MOST = 1500, 0.2  # decoys on a small graph, and their share of its facts at most
 # Each kind of decoy: its share, how it is made, and whether it takes the place of its fact.
-KINDS = (
+KINDS: tuple[tuple, ...] = (
     (0.5, Corrupter.any_end, False),
     (0.15, Corrupter.any_end, True),
     (0.1, Corrupter.plausible, False),

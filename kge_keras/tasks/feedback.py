@@ -12,10 +12,12 @@ from kge_keras.tasks.knowledge import Calibration, Knowledge
 from kge_keras.tasks.search import logits_of
 from kge_keras.tasks.suggest import bent
 
-# A relation's odds move once it has a few decisions.
+# A relation's odds move once it has a few decisions. All relations' verdicts move together far less
+# readily, since a list holds only some relations' best.
+VERDICT = Regression("relation", {"shift": Prior(0, 1.0)}, 10.0)
 # The ceiling of a list's probabilities moves too: otherwise a top that is all true would lift the
 # whole of its relation.
-SHIFT = Regression("relation", {"shift": Prior(0, 1.0), "ceiling": Prior(0, SHARED)}, 2.0)
+LIST = Regression("relation", {"shift": Prior(0, 1.0), "ceiling": Prior(0, SHARED)}, 2.0)
 
 
 def sharpened(knowledge: Knowledge, accepted: np.ndarray, rejected: np.ndarray) -> Calibration:
@@ -41,10 +43,9 @@ def sharpened(knowledge: Knowledge, accepted: np.ndarray, rejected: np.ndarray) 
 
     judged = classify(knowledge, tf.constant(triples), knowledge.scan_evidence(questions(triples)))
     verdicts = logit(np.clip(judged["probability"].numpy(), 1e-4, 1 - 1e-4))
-    for_score, for_list = (
-        SHIFT.fit(loss, triples[:, 1], len(graph.relations), [logits, truth])
-        for loss, logits in ((verdict_loss, verdicts), (list_loss, logits_of(knowledge, triples)))
-    )
+    groups = triples[:, 1], len(graph.relations)
+    for_score = VERDICT.fit(verdict_loss, *groups, [verdicts, truth])
+    for_list = LIST.fit(list_loss, *groups, [logits_of(knowledge, triples), truth])
     return calibration | {
         "verdict": _shifted(calibration["verdict"], "bias", for_score["shift"]),
         "missing": _shifted(calibration["missing"], "bias", np.repeat(for_list["shift"], 2)),
