@@ -77,14 +77,16 @@ def test_a_run_that_is_interrupted_then_killed_ends_like_an_undisturbed_one(
     tmp_path, run, facts, quick
 ):
     facts.to_csv(tmp_path / "facts.tsv", sep="\t", index=False)
-    command = [sys.executable, PIPELINE, "--data", "facts.tsv", "--out", "run"]
+    # A job in the background passes on that it ignores Ctrl-C. `preexec_fn` could undo that, but
+    # it forks this process, where gRPC's threads may then abort.
+    heeding = "import os, signal, sys; signal.signal(signal.SIGINT, signal.SIG_DFL); "
+    heeding += "os.execv(sys.executable, [sys.executable, *sys.argv[1:]])"
+    command = [sys.executable, "-c", heeding, PIPELINE, "--data", "facts.tsv", "--out", "run"]
     command += [f"--set={key}={value}" for key, value in quick.items()]
     environment = {k: v for k, v in os.environ.items() if k != "TF_CPP_MIN_LOG_LEVEL"}
 
     def start(*more):
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-        # A job in the background passes on that it ignores Ctrl-C.
-        pipes["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
         return subprocess.Popen([*command, *more], cwd=tmp_path, env=environment, **pipes)
 
     def stop(process, once_there, how):
