@@ -2,33 +2,18 @@
 
 import tomllib
 from collections.abc import Collection, Mapping
-from dataclasses import asdict, fields, replace
+from dataclasses import asdict, fields, is_dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import tomli_w
 
 from kge_keras.errors import UserError, near_matches
-from kge_keras.recipes.settings import (
-    Audit,
-    Ensemble,
-    Likeness,
-    MemberRecipe,
-    PathSettings,
-    Recipe,
-    Rules,
-    Stage,
-)
+from kge_keras.recipes.settings import MemberRecipe, Recipe, Stage
 
 SHIPPED = {name: Path(__file__).with_name(f"{name}.toml") for name in ("default", "paper")}
 SIZED = ("batch_size", "dim", "epochs", "negatives", "check_facts")  # fitted to a graph, unless set
-SECTIONS = {
-    "rules": Rules,
-    "paths": PathSettings,
-    "likeness": Likeness,
-    "ensemble": Ensemble,
-    "audit": Audit,
-}
+SECTIONS = {own.name: type(own.default) for own in fields(Recipe) if is_dataclass(own.default)}
 FINETUNING = {"loss": "likelihood", "optimizer": "adam", "learning_rate": 0.001, "epochs": 0}
 
 
