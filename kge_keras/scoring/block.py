@@ -56,6 +56,15 @@ class Block:
             return self._first
         return tf.tensor_scatter_nd_add(self._first, *self._corrections)
 
+    def terms(self, ids: Ids) -> tf.Tensor:
+        """[questions, members, n]: what each member adds to the committee's score of these."""
+        weights = self._model.ensemble_weights_of(self.directed)
+        terms = [
+            product_of_sigmoids([tf.gather(scores, ids, batch_dims=1)], weights[:, at : at + 1])
+            for at, scores in enumerate(self.members)
+        ]
+        return tf.stack(terms, 1)
+
     def features(self, member: Any, ids: Ids) -> tf.Tensor:
         prepared = self._found.prepared[member.name]
         return member.features(self.anchors, self.directed, ids, *prepared)

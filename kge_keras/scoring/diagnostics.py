@@ -6,7 +6,7 @@ import tensorflow as tf
 from scipy.stats import rankdata
 
 from kge_keras.graph import questions
-from kge_keras.model import Committee, product_of_sigmoids
+from kge_keras.model import Committee
 from kge_keras.scoring.rows import top_k
 from kge_keras.scoring.scan import Block, Scan
 
@@ -43,12 +43,7 @@ def influence(committee: Committee, facts: np.ndarray) -> dict[int, dict[str, fl
 
     def reduce(block: Block) -> list[tf.Tensor]:
         best = tf.maximum(top_k(block.committee, min(BEST, committee.num_entities))[0], 0)
-        weights = committee.ensemble_weights_of(block.directed)
-        terms = [
-            product_of_sigmoids([tf.gather(scores, best, batch_dims=1)], weights[:, i : i + 1])
-            for i, scores in enumerate(block.members)
-        ]
-        return [tf.math.reduce_std(tf.stack(terms, 1), 2)]
+        return [tf.math.reduce_std(block.terms(best), 2)]
 
     names = [member.name for member in committee.members]
     spread = pd.DataFrame(*Scan(committee, reduce)(asked), columns=names, dtype=float)

@@ -10,7 +10,7 @@ from scipy import sparse
 
 from kge_keras.graph import questions, triples
 from kge_keras.graph.similarity import traits_of
-from kge_keras.model import Context, Ids, product_of_sigmoids
+from kge_keras.model import Context, Ids
 from kge_keras.model.member import Reason
 from kge_keras.model.members.rules import END
 from kge_keras.scoring import Block, Scan, hide, top_k
@@ -150,23 +150,17 @@ class Explainer:
 
     @cached_property
     def _leads(self) -> Scan:
-        committee = self.knowledge.committee
-
         def reduce(block: Block, answers: Ids) -> list[tf.Tensor]:
             own = tf.stack([tf.range(tf.size(answers)), answers], 1)
             known = self.knowledge.known.pairs(block.anchors, block.directed)
             rivals, best = top_k(hide(block.committee, tf.concat([known, own], 0)), RIVALS)
             ids = tf.concat([answers[:, None], tf.where(rivals < 0, answers[:, None], rivals)], 1)
-            weights = committee.ensemble_weights_of(block.directed)
-            terms = [
-                product_of_sigmoids([tf.gather(scores, ids, batch_dims=1)], weights[:, at : at + 1])
-                for at, scores in enumerate(block.members)
-            ]
-            leads = tf.stack([term[:, 0] - tf.reduce_mean(term[:, 1:], 1) for term in terms], 1)
+            terms = block.terms(ids)
+            leads = terms[..., 0] - tf.reduce_mean(terms[..., 1:], 2)
             ahead = best > tf.gather_nd(block.committee, own)[:, None]
             return [leads, rivals[:, 0], tf.reduce_sum(tf.cast(ahead, tf.int32), 1)]
 
-        return Scan(committee, reduce)
+        return Scan(self.knowledge.committee, reduce)
 
     @cached_property
     def _has(self) -> tuple[sparse.csr_array, np.ndarray, sparse.csr_array]:
