@@ -1,5 +1,7 @@
 """The best heads or tails for a question, and whether it lacks one at all."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import tensorflow as tf
 
@@ -35,19 +37,10 @@ def predict(
 
     Only the entities marked in `allowed` are listed, with the probabilities that they had anyway.
     """
-    hidden = [*filter(None, (knowledge.retracted, None if include_known else knowledge.known))]
     lists = [f"by_{member.name}" for member in knowledge.committee.members if by_member]
 
     def reduce(block: Block) -> dict[str, tf.Tensor]:
-        scores = [block.committee, *block.members[: len(lists)]]
-        for index in hidden:
-            scores = [hide(own, index.pairs(block.anchors, block.directed)) for own in scores]
-        listed = (own if allowed is None else tf.where(allowed, own, IGNORED) for own in scores)
-        (ids, best), *others = (top_k(own, k) for own in listed)
-        shares = knowledge.inverse_temperature(block)[:, None] * best
-        shares -= knowledge.log_total(block, scores[0])[:, None]
-        by_member = {name: own[0] for name, own in zip(lists, others, strict=True)}
-        return {"ids": ids, "shares": shares, **by_member}
+        return best_answers(knowledge, block, k, include_known, lists, allowed)
 
     dtypes = {"shares": tf.float32} | dict.fromkeys(["ids", *lists], tf.int32)
     found = scan_in_graph(knowledge.committee, reduce, dtypes, anchors, directed)
@@ -56,6 +49,26 @@ def predict(
     if include_known:
         answerable = tf.where(features["answered"] > 0, 1.0, answerable)
     return shared_out(found.pop("ids"), found.pop("shares"), answerable) | found
+
+
+def best_answers(
+    knowledge: Knowledge,
+    block: Block,
+    k: tf.Tensor | int,
+    include_known: bool = False,
+    lists: Sequence[str] = (),
+    allowed: tf.Tensor | None = None,
+) -> dict[str, tf.Tensor]:
+    """The best `ids` and their log `shares`, and each member's own best under a key of `lists`."""
+    scores = [block.committee, *block.members[: len(lists)]]
+    for index in filter(None, (knowledge.retracted, None if include_known else knowledge.known)):
+        scores = [hide(own, index.pairs(block.anchors, block.directed)) for own in scores]
+    listed = (own if allowed is None else tf.where(allowed, own, IGNORED) for own in scores)
+    (ids, best), *others = (top_k(own, k) for own in listed)
+    shares = knowledge.inverse_temperature(block)[:, None] * best
+    shares -= knowledge.log_total(block, scores[0])[:, None]
+    by_member = {name: own[0] for name, own in zip(lists, others, strict=True)}
+    return {"ids": ids, "shares": shares, **by_member}
 
 
 def shared_out(ids: Ids, log_shares: tf.Tensor, answerable: tf.Tensor) -> dict[str, tf.Tensor]:

@@ -8,10 +8,11 @@ import tensorflow as tf
 
 from kge_keras.graph import is_among, questions, triples
 from kge_keras.model import FactIndex
-from kge_keras.scoring import Block, Scan, hide, top_k
+from kge_keras.scoring import Block, Scan
 from kge_keras.tasks.classify import classify
 from kge_keras.tasks.knowledge import Knowledge
 from kge_keras.tasks.objections import NOTABLE, objections
+from kge_keras.tasks.predict import best_answers
 from kge_keras.tasks.support import support
 
 MIN_CORRECTION = 0.1  # the chance that a correction must have, to be shown
@@ -32,17 +33,12 @@ def reasons(knowledge: Knowledge, facts: np.ndarray) -> list[str]:
 def corrections(knowledge: Knowledge, facts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For each fact, the likeliest unknown triple with another tail, another head, or the two
     turned round; and whether that is likely enough to show."""
-    graph, hidden = knowledge.graph, [*filter(None, (knowledge.known, knowledge.retracted))]
+    graph = knowledge.graph
 
     def best(block: Block) -> list[tf.Tensor]:
-        scores = block.committee
-        for index in hidden:
-            scores = hide(scores, index.pairs(block.anchors, block.directed))
-        ids, top = top_k(scores, 1)
-        share = knowledge.inverse_temperature(block) * top[:, 0] - knowledge.log_total(
-            block, scores
-        )
-        return [tf.maximum(ids[:, 0], 0), tf.where(ids[:, 0] < 0, 0.0, tf.exp(share))]
+        found = best_answers(knowledge, block, 1)
+        ids, shares = found["ids"][:, 0], found["shares"][:, 0]
+        return [tf.maximum(ids, 0), tf.where(ids < 0, 0.0, tf.exp(shares))]
 
     asked = questions(facts)
     ids, shares = Scan(knowledge.committee, best)(asked[:, :2])
