@@ -13,7 +13,7 @@ from rapidfuzz.distance import DamerauLevenshtein
 from scipy import sparse
 
 from kge_keras.graph.descriptions import Descriptions
-from kge_keras.graph.similarity import nearest, tf_idf
+from kge_keras.graph.similarity import nearest, one_hot, tf_idf
 
 # How alike two names are: the same, a slip apart, the one within the other, or none of those.
 # These are the shares of doubles at each level.
@@ -84,10 +84,7 @@ class Records:
         """The log-ratio of each pair's attributes, and [pairs, attributes]: those that agree."""
         bearers, holders = self.has.sum(axis=0), self.filled.sum(axis=0)[self.kind_of]
         chance = np.minimum((bearers - 1 + 0.1) / holders, AGREES)  # that another has this value
-        of_kind = sparse.csr_array(
-            (np.ones(len(chance)), (np.arange(len(chance)), self.kind_of)),
-            (len(chance), len(self.attributes)),
-        )
+        of_kind = one_hot(self.kind_of, len(self.attributes)).astype(float)
         shared = self.has[pairs[:, 0]].multiply(self.has[pairs[:, 1]]).tocsr()
         agrees = (shared @ of_kind).sign()
         differs = self.filled[pairs[:, 0]].multiply(self.filled[pairs[:, 1]]) - agrees

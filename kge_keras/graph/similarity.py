@@ -80,6 +80,16 @@ def shares(matrix: sparse.csr_array) -> sparse.csr_array:
     )
 
 
+def unit_rows(rows: np.ndarray) -> np.ndarray:
+    """Of unit length along the last axis. Zeros stay so."""
+    return rows / np.maximum(np.linalg.norm(rows, axis=-1, keepdims=True), 1e-9)
+
+
+def one_hot(columns: np.ndarray, width: int) -> sparse.csr_array:
+    ones, rows = np.ones(len(columns), np.float32), np.arange(len(columns))
+    return sparse.csr_array((ones, (rows, columns)), (len(columns), width))
+
+
 def traits_of(facts: np.ndarray, count: int) -> tuple[sparse.csr_array, np.ndarray]:
     """[entities, traits], and the traits: each is directed relation × `count` + its answer."""
     anchors, directed, answers = questions(facts).T

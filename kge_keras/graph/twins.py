@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from kge_keras.graph.similarity import nearest, shares, tf_idf, traits_of
+from kge_keras.graph.similarity import nearest, one_hot, shares, tf_idf, traits_of, unit_rows
 
 MIN_FACTS = 2  # of an entity that is split
 OVERLAP = 0.5  # the most of its facts that both halves get
@@ -49,14 +49,16 @@ class Profiles:
         self.rarity = np.log(count / self.has.sum(axis=0)).astype(np.float32)
         directed, answers = np.divmod(traits, count)
         self.kinds, self.links = (
-            self.has @ _one_hot(*own) for own in ((directed, directed.max() + 1), (answers, count))
+            self.has @ one_hot(*own) for own in ((directed, directed.max() + 1), (answers, count))
         )
         self.single = ((self.kinds == 1).sum(axis=0) / (self.kinds.sign().sum(axis=0) + 1)) ** 4
         self.is_single = self.single[directed]
 
         rank = min(RANK, *self.rows.shape)
         left, sizes, _ = randomized_svd(self.rows, rank, n_iter=2, random_state=seed)
-        self.vectors = [_unit(left[:, :own] * sizes[:own]) for own in (RANK // 4, RANK)]
+        self.vectors = [
+            unit_rows(left[:, :own] * sizes[:own]).astype("f") for own in (RANK // 4, RANK)
+        ]
         self.alike = nearest(self.rows, self.rows, PEERS, 0.01, budget)
         self.peers = shares(self.alike)
         self.usual = self.peers @ self.has  # the share of its peers that have each trait
@@ -150,12 +152,3 @@ class Profiles:
             surprise / (shared + 1) - strange / (alone + 1),
             filled / (self.lacking[ids] + 0.1),
         ]
-
-
-def _one_hot(columns: np.ndarray, width: int) -> sparse.csr_array:
-    ones, rows = np.ones(len(columns), np.float32), np.arange(len(columns))
-    return sparse.csr_array((ones, (rows, columns)), (len(columns), width))
-
-
-def _unit(rows: np.ndarray) -> np.ndarray:
-    return (rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-9)).astype("f")

@@ -6,6 +6,7 @@ import tensorflow as tf
 from scipy.stats import rankdata
 
 from kge_keras.graph import questions
+from kge_keras.graph.similarity import unit_rows
 from kge_keras.model import Committee
 from kge_keras.scoring.rows import top_k
 from kge_keras.scoring.scan import Block, Scan
@@ -25,8 +26,7 @@ def spearman(committee: Committee, facts: np.ndarray) -> dict[str, dict[str, flo
         return [tf.stack([tf.gather(scores, candidates, axis=1) for scores in block.members], 1)]
 
     (scores,) = Scan(committee, reduce)(questions(rng.permutation(facts)[:FACTS])[:, :2])
-    ranks = rankdata(scores, axis=2) - (len(candidates) + 1) / 2
-    ranks /= np.maximum(np.linalg.norm(ranks, axis=2, keepdims=True), 1e-9)
+    ranks = unit_rows(rankdata(scores, axis=2) - (len(candidates) + 1) / 2)
     matrix = (ranks @ ranks.transpose(0, 2, 1)).mean(axis=0).astype(float)
     names = [member.name for member in committee.members]
     return pd.DataFrame(matrix, names, names).to_dict("index")

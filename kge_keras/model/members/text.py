@@ -9,7 +9,7 @@ from scipy import sparse
 
 from kge_keras.graph import distinct, questions, wording
 from kge_keras.graph.descriptions import Descriptions
-from kge_keras.graph.similarity import nearest_dense
+from kge_keras.graph.similarity import nearest_dense, unit_rows
 from kge_keras.io.migration import Arrays
 from kge_keras.model.fact_index import FactIndex, Ids, read
 from kge_keras.model.member import Context, Reason
@@ -185,7 +185,7 @@ def _reduction(vectors: np.ndarray, dim: int) -> np.ndarray:
 def _reduced(vectors: np.ndarray, reduction: np.ndarray) -> np.ndarray:
     """Centred, cut to the main directions, and of unit length. Zeros stay so."""
     own = (vectors - reduction[-1]) @ reduction[:-1].T * vectors.any(axis=1, keepdims=True)
-    return own / np.maximum(np.linalg.norm(own, axis=1, keepdims=True), 1e-9)
+    return unit_rows(own)
 
 
 def _maps(vectors: np.ndarray, facts: np.ndarray, num_relations: int) -> tuple[np.ndarray, ...]:
