@@ -82,8 +82,7 @@ def predict(args: Namespace) -> None:
         raise UserError("Give either --file, or two of --head, --relation and --tail.")
     if args.file:
         table = _load(args).predict_many(args.file, by_member=args.members, **options)
-        if failed := (table["error"] != "").sum():
-            printing.tell(f"{failed:,} of the rows have no answer; see the error column.")
+        printing.unanswered(table)
         return printing.emit(table, args.out, args.json)
     is_read = not (args.json or args.out)
     by_member = args.members or (is_read and args.relation is not None)

@@ -22,6 +22,11 @@ def tell(*notes: str) -> None:
     print(*(f"{note}\n" for note in notes), sep="", end="", file=sys.stderr, flush=True)
 
 
+def unanswered(table: pd.DataFrame) -> None:
+    if failed := (table["error"] != "").sum():
+        tell(f"{failed:,} of the rows have no answer; see the error column.")
+
+
 def show(table: pd.DataFrame, as_json: bool) -> None:
     """Print a short table for reading, or as JSON."""
     print(table.to_json(orient="records", indent=1) if as_json else _aligned(_named(table)))

@@ -14,7 +14,7 @@ from kge_keras.cli import printing
 from kge_keras.cli.printing import tell
 from kge_keras.errors import UserError
 from kge_keras.io.cells import TRIPLE
-from kge_keras.io.questions import read_questions
+from kge_keras.io.questions import read_questions, refusal
 from kge_keras.io.versions import require_versions
 from kge_keras.run.startup import import_tensorflow
 from kge_keras.serving import stock
@@ -71,10 +71,10 @@ def query(args: Namespace) -> None:
         else:
             table = client.predict_many(questions, args.k, args.context)
     if len(given) == 3 and (error := table["error"][0]):
-        raise UserError(f"{error.capitalize()} {given[error.split()[-1]]!r}.")
+        raise refusal(error, given)
     tell(*questions.attrs.get("notes", ()))
-    if args.file and (failed := (table["error"] != "").sum()):
-        tell(f"{failed:,} of the rows have no answer; see the error column.")
+    if args.file:
+        printing.unanswered(table)
     if args.file or args.embed:
         printing.emit(table, None, args.json)
     elif len(given) == 2:

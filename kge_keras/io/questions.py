@@ -1,6 +1,6 @@
 """Reads a table of questions or a list of labels, and lays out the answers."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -56,6 +56,13 @@ def answered(questions: pd.DataFrame, answer: Callable) -> pd.DataFrame:
     table = table.assign(error=errors[table.index].to_numpy()).reset_index(drop=True)
     table.attrs["notes"] = tuple(dict.fromkeys(notes))
     return table
+
+
+def refusal(error: str, question: Mapping[str, str]) -> UserError:
+    """For a served model's `error`, with the label of the part that it ends in, if any."""
+    part = error.split()[-1]
+    culprit = f" {question[part]!r}" if part in question else ""
+    return UserError(f"{error.capitalize()}{culprit}.")
 
 
 def read_labels(source: Source | Iterable[str], is_known: Callable[[str], bool]) -> list[str]:

@@ -8,7 +8,7 @@ import pandas as pd
 from kge_keras.errors import UserError, require_count
 from kge_keras.io.cells import TRIPLE
 from kge_keras.io.formats import Source
-from kge_keras.io.questions import answered, read_questions
+from kge_keras.io.questions import answered, read_questions, refusal
 from kge_keras.io.sources import read_triples
 from kge_keras.serving.connection import Connection
 
@@ -40,8 +40,7 @@ class Client(Connection):
             raise UserError("Give exactly two of head, relation and tail.")
         table, errors = self._answers(given, k, context)
         if errors[0]:
-            culprit = "".join(f" {own!r}" for own in given.get(errors[0].split()[-1], ()))
-            raise UserError(f"{errors[0].capitalize()}{culprit}.")
+            raise refusal(errors[0], {part: labels[0] for part, labels in given.items()})
         return table.reset_index(drop=True)
 
     def predict_many(
@@ -75,8 +74,7 @@ class Client(Connection):
         table = read_triples(source)
         outputs = self.call("explain_triples", **table)
         if len(failed := np.flatnonzero(outputs["error"] != "")):
-            error = outputs["error"][failed[0]]
-            raise UserError(f"{error.capitalize()} {table[error.split()[-1]][failed[0]]!r}.")
+            raise refusal(outputs["error"][failed[0]], table.iloc[failed[0]].to_dict())
         places = rows, _ = np.nonzero(outputs["confidences"] > 0)
         chains = np.stack([outputs[f"support_{part}_labels"][places] for part in TRIPLE], -1)
         table = table.iloc[rows].reset_index(drop=True)
