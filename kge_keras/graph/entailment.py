@@ -35,10 +35,12 @@ def entailed(graph: Graph, triples: np.ndarray) -> np.ndarray:
         heads, _, tails = facts[np.isin(facts[:, 1], relations)].T
         return sparse.csr_array((np.ones(len(heads), bool), (heads, tails)), (count, count))
 
+    transitive = declared("TransitiveProperty")
     for relation in np.unique(triples[:, 1]):
         rows, own = triples[:, 1] == relation, np.array([relation])
-        if words[relation] in TRANSITIVE or relation in declared("TransitiveProperty"):
-            found[rows] = _reaches(edges(own), edges(own), triples[rows])
+        if words[relation] in TRANSITIVE or relation in transitive:
+            links = edges(own)
+            found[rows] = _reaches(links, links, triples[rows])
         elif relation in instance:
             found[rows] = _reaches(edges(own), edges(subclass), triples[rows])
 

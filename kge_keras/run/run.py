@@ -215,15 +215,12 @@ class Run:
         if member is not None and member not in known:
             raise UserError(f"No member {member!r} has embeddings. These do: {', '.join(known)}.")
         ids = tf.range(len(labels))
-        if member is None:
-            vectors = embed(self.committee, ids, relations)
+        if member is not None:
+            own = known[member]
+            vectors = (own.relation_vectors if relations else own.vectors)(ids).numpy()
         else:
-            vectors = (
-                known[member].relation_vectors(ids) if relations else known[member].vectors(ids)
-            )
-        return pd.DataFrame(
-            vectors.numpy(), pd.Index(labels, name="relation" if relations else "entity")
-        )
+            vectors = embed(self.committee, ids, relations).numpy() if relations else self._vectors
+        return pd.DataFrame(vectors, pd.Index(labels, name="relation" if relations else "entity"))
 
     def ranks(self) -> pd.DataFrame:
         """Each test fact's filtered `tail_rank` and `head_rank`, and the raw ones."""

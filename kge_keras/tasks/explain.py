@@ -41,14 +41,15 @@ class Explainer:
     def __call__(self, asked: np.ndarray) -> pd.DataFrame:
         """A row for each reason, indexed by the position of its triple. `facts` are ids."""
         knowledge, both = self.knowledge, questions(asked).astype(np.int32)
-        found = [*self._rules(asked), *self._traits(both), *self._similar(both)]
+        chances = support.chance(knowledge, both[:, 1], both[:, 2]).numpy()
+        found = [*self._rules(asked), *self._traits(both, chances), *self._similar(both)]
         for member in knowledge.committee.members:
             found += member.reasons(both, self.context)
         found = [own for own in found if not knowledge.is_suspect(own.facts).any()]
         table = pd.DataFrame(
             [*found, *objections(knowledge, asked), *self._members(both)], columns=Reason._fields
         )
-        chances = support.chance(knowledge, both[:, 1], both[:, 2]).numpy()[table["row"]]
+        chances = chances[table["row"]]
         table = table.assign(row=table["row"] % len(asked)).rename(columns={"text": "reason"})
         table = table.astype(dict.fromkeys(COLUMNS[2:-1], float))
         if len(chains := table["rule"].dropna()):
@@ -80,21 +81,19 @@ class Explainer:
             facts = found["facts"][row, at]
             yield Reason(row, "rule", "", facts[facts[:, 0] >= 0], rule=found["rules"][row, at])
 
-    def _traits(self, both: np.ndarray) -> Iterator[Reason]:
+    def _traits(self, both: np.ndarray, chances: np.ndarray) -> Iterator[Reason]:
         """Rules with constants: those who have one of the anchor's facts mostly have this too."""
         graph, (has, traits, bearers) = self.graph, self._has
-        count, wanted = (
-            len(graph.entities),
-            both[:, 1].astype(np.int64) * len(graph.entities) + both[:, 2],
-        )
-        chances = support.chance(self.knowledge, both[:, 1], both[:, 2]).numpy()
+        count = len(graph.entities)
+        wanted = both[:, 1].astype(np.int64) * count + both[:, 2]
+        num_bearers = np.diff(bearers.indptr)
         for row, at in enumerate(np.minimum(np.searchsorted(traits, wanted), len(traits) - 1)):
             if traits[at] != wanted[row]:
                 continue
             anchor, holders = both[row, 0], bearers[[at]].indices
             own = np.setdiff1d(has[[anchor]].indices, [at])
             held = has[holders[holders != anchor]][:, own].sum(axis=0)
-            cases = np.diff(bearers.indptr)[own] - 1
+            cases = num_bearers[own] - 1
             confidence = held / (cases + self.knowledge.reasoner.limits.unseen_misses)
             is_telling = support.tells(np.float32(confidence), chances[row]).numpy()
             is_telling &= (held >= MIN_COUNT) & (confidence >= support.SELDOM)

@@ -77,14 +77,12 @@ class Numbers(Linear):
         """The comparison that counts most, for or against. The tail question's is enough."""
         described = context.described
         assert described
-        terms, names = self.terms(asked), _attributes(described)
+        terms, names, compared = self.terms(asked), _attributes(described), self.compared.numpy()
         for row in np.flatnonzero(
             (np.abs(terms).max(axis=1) >= NOTABLE) & (asked[:, 1] % 2 == TAIL)
         ):
             at = np.abs(terms[row]).argmax()
-            ends = zip(
-                asked[row, ::2], names[self.compared.numpy()[asked[row, 1], at]], strict=True
-            )
+            ends = zip(asked[row, ::2], names[compared[asked[row, 1], at]], strict=True)
             both = " and ".join(
                 f"{described.display(e)} has {a} {described.value(e, a)}" for e, a in ends
             )
