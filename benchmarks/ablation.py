@@ -64,7 +64,8 @@ def blind():
 
 
 def joined(*optional, **settings):
-    own = [member for member in run.committee.members if member.name == "paths" in optional]
+    reused = {"paths"} & {*optional}
+    own = [member for member in run.committee.members if member.name in reused]
     return lambda: stages(*optional, **settings).weighed([*embeddings, structure, *own])
 
 

@@ -24,11 +24,11 @@ class Review(NamedTuple):
     def lists(self, graph: Graph) -> dict[str, list[dict] | None]:
         found: dict = {} if self.reasons is None else dict(list(self.reasons.groupby(level=0)))
 
-        def rows(table: pd.DataFrame | None, first: int) -> list[dict] | None:
+        def rows(table: pd.DataFrame | None, reasons: dict, first: int = 0) -> list[dict] | None:
             if table is None:
                 return None
             numbered = enumerate(table.to_dict("records"), first)
-            return [_row(own, found.get(at), graph) for at, own in numbered]
+            return [_row(own, reasons.get(at), graph) for at, own in numbered]
 
         pairs = self.duplicates
         if pairs is not None:
@@ -40,9 +40,9 @@ class Review(NamedTuple):
             }
             pairs = pairs.rename(columns=ends).assign(relation=SAME_AS, relation_name="may be")
         return {
-            "facts": rows(self.suggestions, 0),
-            "suspects": rows(self.suspects, len(self.suggestions)),
-            "duplicates": rows(pairs, len(self.suggestions) + SUSPECTS),
+            "facts": rows(self.suggestions, found),
+            "suspects": rows(self.suspects, found, len(self.suggestions)),
+            "duplicates": rows(pairs, {}),
         }
 
 

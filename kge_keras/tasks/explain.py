@@ -22,6 +22,7 @@ from kge_keras.tasks.rule_book import tallied
 KINDS = ("rule", "path", "trait", "similar", "text", "number", "against", "member")
 EACH = 3  # reasons of a kind
 RIVALS = 50  # that a triple is compared with, in each of its questions
+MIN_AHEAD = 3  # likelier answers, for them to speak against a triple
 NEAREST, MIN_NEAREST = 0.01, 3  # the share of all entities that count as similar to one, or so many
 MIN_COUNT = 3  # of the cases that a trait must have held in
 COLUMNS = ["kind", "reason", "confidence", "count", "cases", "share", "facts"]
@@ -140,7 +141,7 @@ class Explainer:
             )
         # The question that suits the triple better decides, as it does for a vote.
         for row, side in enumerate(np.argmin(np.split(ahead, 2), axis=0)):
-            if (count := ahead[at := row + side * len(shares)]) >= support.CHAINS:
+            if (count := ahead[at := row + side * len(shares)]) >= MIN_AHEAD:
                 rival = self.graph.entities.display(best[at])
                 more = f"At least {count}" if count == RIVALS else count
                 end = ("tail", "head")[side]

@@ -7,13 +7,14 @@ import numpy as np
 import tensorflow as tf
 
 from kge_keras.graph import Graph, Vocabulary
+from kge_keras.graph.arrivals import MAX_NEW
 from kge_keras.graph.descriptions import Descriptions
 from kge_keras.graph.graph import no_facts
 from kge_keras.graph.similarity import largest
 from kge_keras.model import Context, Newcomers
 from kge_keras.tasks.knowledge import Knowledge
 
-ROOMS = (4, 64, 1024, 4096)  # a graph is traced for each, and not for every number of newcomers
+ROOMS = (4, 64, 1024, MAX_NEW)  # a graph is traced for each, not for every number of newcomers
 
 
 class Welcome:
