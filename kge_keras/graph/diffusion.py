@@ -23,11 +23,9 @@ def closeness(facts: np.ndarray, count: int) -> np.ndarray:
 
     steps = [own for own in STEPS if own <= max(4, WORK // (2 * len(links) * WIDTH * FOLDS))]
     start = rng.standard_normal((count, WIDTH), np.float32)
-    found, own_folds, asked_folds = (
-        np.zeros((len(facts), len(steps)), np.float32),
-        folds(links),
-        folds(asked),
-    )
+    found = np.zeros((len(facts), len(steps)), np.float32)
+    own_folds = folds(links)
+    asked_folds = folds(asked)
     for fold in range(FOLDS):
         pairs = np.divmod(links[own_folds != fold], count)
         half = sparse.csr_array((np.ones(len(pairs[0]), np.float32), pairs), (count, count))

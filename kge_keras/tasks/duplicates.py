@@ -33,10 +33,8 @@ def duplicates(graph: Graph, context: Context, k: int) -> pd.DataFrame:
     assert context.described
     count, budget = len(graph.entities), context.recipe.likeness.max_products
     listed, seed = int(np.clip(MAX_PAIRS // count, 2, LISTED)), context.recipe.seed_of("duplicates")
-    records, rounds = (
-        Records(context.described),
-        int(np.clip(2 * DECOYS / (SPLIT * count), *ROUNDS)),
-    )
+    records = Records(context.described)
+    rounds = int(np.clip(2 * DECOYS / (SPLIT * count), *ROUNDS))
     with progress_bar("comparing", rounds + 2, "passes", context.verbose) as bar:
         profiles = twins.Profiles(graph.facts, count, budget, seed)
         pairs = _distinct(profiles.pairs(listed), records.pairs(listed // 4 + 1, budget))

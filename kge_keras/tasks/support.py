@@ -22,11 +22,9 @@ def support(knowledge: Knowledge, triples: Ids) -> dict[str, tf.Tensor]:
     or a confidence of 0.
     """
     heads, relations, tails = tf.unstack(triples, 3, axis=1)
-    anchors, answers, count = (
-        tf.concat([heads, tails], 0),
-        tf.concat([tails, heads], 0),
-        tf.size(heads),
-    )
+    anchors = tf.concat([heads, tails], 0)
+    answers = tf.concat([tails, heads], 0)
+    count = tf.size(heads)
     directed = tf.concat([2 * relations + TAIL, 2 * relations + HEAD], 0)
     found = knowledge.reasoner.apply_rules(anchors, directed)
     arrives = found[3][:, -1] == tf.gather(answers, found[0])

@@ -153,10 +153,8 @@ class Paths(Sparse):
         self, weights: dict, anchors: Ids, directed: Ids, hidden: Ids
     ) -> tuple[Subgraphs, tf.Tensor, tf.Tensor]:
         """The nodes, their logits, and each question's log-total, with 0 for "none of them"."""
-        found, count = (
-            explore(self.facts, tf.stack([anchors, directed, hidden], 1), self.limits),
-            tf.size(anchors),
-        )
+        found = explore(self.facts, tf.stack([anchors, directed, hidden], 1), self.limits)
+        count = tf.size(anchors)
         asked, hops = tf.gather(directed, found.rows), self.limits.hops
         first = self._node_inputs(found, asked, tf.gather(hidden, found.rows)) @ weights["inputs"]
         width, asked_by_edge = 2 * self.num_relations, tf.gather(asked, found.sources)
