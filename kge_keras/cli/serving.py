@@ -16,8 +16,10 @@ from kge_keras.errors import UserError
 from kge_keras.io.cells import TRIPLE
 from kge_keras.io.questions import read_questions, refusal
 from kge_keras.io.versions import require_versions
-from kge_keras.run.startup import import_tensorflow
+from kge_keras.run.startup import import_tensorflow, messages_only
 from kge_keras.serving import stock
+
+os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # its errors reach the user as messages
 
 
 def serve(args: Namespace) -> None:
@@ -34,7 +36,7 @@ def serve(args: Namespace) -> None:
             stock.serve(folder, name, args.host, args.port, ready)
         else:
             tell(f"{stock.PROGRAM} is not on the PATH, so this is the preview server (gRPC only).")
-            _import_quietly()
+            import_tensorflow()
             from kge_keras.serving import preview
 
             preview.serve(folder, name, args.host, args.port, ready, tell)
@@ -53,8 +55,8 @@ def query(args: Namespace) -> None:
     questions = read_questions(args.file) if args.file else pd.DataFrame([given])
     if args.support and (questions.shape[1] < 3 or (questions == "").any(axis=None)):
         raise UserError("--support is for whole triples: give a head, a relation and a tail.")
-    _import_quietly()
-    from kge_keras.serving.client import Client
+    with messages_only():
+        from kge_keras.serving.client import Client
 
     options = {k: getattr(args, k) for k in ("version", "deadline", "tls", "ca", "certificate")}
     with Client(args.server, args.model, **options) as client:
@@ -92,8 +94,3 @@ def _until_stopped() -> Iterator[None]:
             yield
     finally:
         signal.signal(signal.SIGTERM, previous)
-
-
-def _import_quietly() -> None:
-    os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # its errors reach the user as messages
-    import_tensorflow()

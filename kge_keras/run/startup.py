@@ -2,7 +2,10 @@
 
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
+from importlib.util import find_spec, module_from_spec
 
 
 def import_tensorflow() -> None:
@@ -29,3 +32,18 @@ def import_tensorflow() -> None:
         del os.environ["TF_CPP_MIN_LOG_LEVEL"]  # a child process would take it for the user's
     tensorflow.get_logger().setLevel("ERROR")
     import_module("absl.logging").set_verbosity("error")
+
+
+@contextmanager
+def messages_only() -> Iterator[None]:
+    """Inside, TensorFlow's protocol buffers can be imported without the seconds that it takes to
+    start: its package is there, but has not been run."""
+    if "tensorflow" in sys.modules or not (spec := find_spec("tensorflow")):
+        yield
+        return
+    sys.modules["tensorflow"] = module_from_spec(spec)
+    try:
+        yield
+    finally:
+        for name in [name for name in sys.modules if name.partition(".")[0] == "tensorflow"]:
+            del sys.modules[name]

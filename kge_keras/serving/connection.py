@@ -9,7 +9,7 @@ from typing import Any
 import grpc
 import numpy as np
 import pandas as pd
-import tensorflow as tf
+from tensorflow.core.framework.types_pb2 import DataType
 from tensorflow_serving.apis.get_model_metadata_pb2 import GetModelMetadataRequest, SignatureDefMap
 from tensorflow_serving.apis.get_model_status_pb2 import GetModelStatusRequest, ModelVersionStatus
 from tensorflow_serving.apis.model_pb2 import ModelSpec
@@ -18,7 +18,13 @@ from tensorflow_serving.apis.prediction_service_pb2_grpc import PredictionServic
 
 from kge_keras.errors import UserError
 from kge_keras.io.files import read_bytes
-from kge_keras.run.protocol import LARGE_MESSAGES, SIGNATURES_FIELD, predict_request
+from kge_keras.run.protocol import (
+    LARGE_MESSAGES,
+    SIGNATURES_FIELD,
+    TYPES,
+    array_of,
+    predict_request,
+)
 
 BATCH = 256  # rows in a call: within the limit of saved_models/batching.config
 MAX_DEADLINE = 10**6
@@ -82,7 +88,7 @@ class Connection(AbstractContextManager):
             request = predict_request(self._spec(signature), batch)
             replies.append(self._send(self._predictions.Predict, request).outputs)
         return {
-            key: _decoded(np.concatenate([tf.make_ndarray(reply[key]) for reply in replies]))
+            key: np.concatenate([array_of(reply[key]) for reply in replies])
             for key in sorted(replies[0])
         }
 
@@ -104,7 +110,7 @@ class Connection(AbstractContextManager):
         reply = self._send(self._predictions.GetModelMetadata, request)
         reply.metadata[SIGNATURES_FIELD].Unpack(found)
         rows = [
-            (name, role, key, tf.as_dtype(own.dtype).name, [d.size for d in own.tensor_shape.dim])
+            (name, role, key, _type_name(own.dtype), [d.size for d in own.tensor_shape.dim])
             for name, signature in sorted(found.signature_def.items())
             if not name.startswith("__")  # the loader's own
             for role, tensors in (("input", signature.inputs), ("output", signature.outputs))
@@ -156,5 +162,5 @@ def _pem(path: str | Path | None, *needed: str) -> bytes | None:
     return content
 
 
-def _decoded(array: np.ndarray) -> np.ndarray:
-    return np.frompyfunc(bytes.decode, 1, 1)(array) if array.dtype == object else array
+def _type_name(dtype: int) -> str:
+    return TYPES[dtype][0] if dtype in TYPES else DataType.Name(dtype).removeprefix("DT_").lower()

@@ -188,3 +188,16 @@ def test_query_refuses_an_unclear_task(query, tmp_path):
 def test_a_server_on_this_machine_is_not_asked_through_a_proxy(server, dead_proxy):
     with Client(server.address, "world") as client:
         assert len(client.predict("person 1", "nationality")) == 10
+
+
+def test_query_answers_without_starting_tensorflow(server):
+    asked = ["query", "--server", server.address, "--model", "world"]
+    asked += ["--head", "person 7", "--relation", "nationality"]
+    program = (
+        "import sys; from kge_keras.cli import main; "
+        f"assert main({asked}) == 0 and 'keras' not in sys.modules; "
+        "assert not any(name.startswith('tensorflow.') for name in sys.modules); "
+        "import kge_keras; assert kge_keras.Committee"
+    )
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert done.returncode == 0 and "country" in done.stdout, done.stderr
