@@ -11,28 +11,27 @@ from kge_keras.model import compiled
 
 
 def descent(loss: Callable, rate: float) -> Callable:
-    """Gives `descend(start, batches, columns, setting)`, which returns the weights after a step of
-    Adam for each row of `batches`, with a cosine decay. It is compiled once for each shape.
+    """Gives `descend(start, batches, columns, setting, steps)`, which returns the weights after a
+    step of Adam for each row of `batches`, or for the first `steps`, with a cosine decay. It is
+    compiled once for each shape.
 
-    `loss` takes the weights, each column's rows in a batch, and the `setting`, which is a number.
+    `loss` takes the weights, each column's rows in a batch, and the `setting`, a small array.
     Adam is written out, since tracing Keras's takes longer than these fits do.
     """
 
     @compiled
-    def loop(start: list, batches: tf.Tensor, columns: list, setting: tf.Tensor) -> tf.Tensor:
-        steps = batches.shape[0]
+    def loop(start: list, batches: tf.Tensor, columns: list, *numbers: tf.Tensor) -> tf.Tensor:
+        setting, steps = numbers
 
         def step(index: tf.Tensor, flat: tf.Tensor, mean: tf.Tensor, square: tf.Tensor) -> tuple:
-            batch, done = (
-                [tf.gather(own, batches[index]) for own in columns],
-                tf.cast(index, "float32"),
-            )
+            batch = [tf.gather(own, batches[index]) for own in columns]
+            done = tf.cast(index, tf.float32)
             with tf.GradientTape() as tape:
                 tape.watch(flat)
                 total = loss(shaped(flat), batch, setting)
             slope = tape.gradient(total, flat)
             mean, square = 0.9 * mean + 0.1 * slope, 0.999 * square + 0.001 * tf.square(slope)
-            size = rate * (1 + tf.cos(pi / steps * done)) / 2
+            size = rate * (1 + tf.cos(pi / tf.cast(steps, tf.float32) * done)) / 2
             size *= tf.sqrt(1 - 0.999 ** (done + 1)) / (1 - 0.9 ** (done + 1))
             return index + 1, flat - size * mean / (tf.sqrt(square) + 1e-7), mean, square
 
@@ -44,9 +43,12 @@ def descent(loss: Callable, rate: float) -> Callable:
         state = 0, flat, tf.zeros_like(flat), tf.zeros_like(flat)
         return shaped(tf.while_loop(lambda index, *_: index < steps, step, state)[1])
 
-    def descend(start: list, batches: np.ndarray, columns: list, setting: float = 0.0) -> list:
+    def descend(
+        start: list, batches: np.ndarray, columns: list, setting: Any, steps: int = 0
+    ) -> list:
         start, columns = ([*map(_tensor, own)] for own in (start, columns))
-        return loop(start, tf.constant(batches, tf.int32), columns, tf.constant(setting))
+        numbers = _tensor(setting), tf.constant(steps or len(batches))
+        return loop(start, tf.constant(batches, tf.int32), columns, *numbers)
 
     return descend
 

@@ -1,12 +1,13 @@
 """Learns how much each member counts, for each directed relation, from validation facts."""
 
+from collections.abc import Callable
 from operator import itemgetter
 
 import numpy as np
 import tensorflow as tf
 
 from kge_keras.fitting.named import Named
-from kge_keras.fitting.regression import Prior, Regression
+from kge_keras.fitting.regression import BATCH_SIZE, STEPS, Fitter, Prior, Regression
 from kge_keras.fitting.shortlist import Shortlists, negative_log_likelihood
 from kge_keras.fitting.significance import halves, is_gain, reciprocal_ranks
 from kge_keras.graph import questions
@@ -16,6 +17,8 @@ from kge_keras.scoring import Block, Evaluator, affordable_facts
 
 # Where log σ(s + b) is a straight line for any ordinary score, so that nothing is lost to it.
 STRAIGHT = -40.0
+ROUGH_STEPS = STEPS // 2  # of a fit that only finds mistakes, or decides who stays
+MIN_BATCH, PER_PASS = 64, 8  # few questions get small batches, so many of them in a pass
 
 
 def fit_ensemble(
@@ -51,10 +54,10 @@ def fit_ensemble(
 
     shortlists = Shortlists(committee, sample, known, limit, describe, settings)
     for turn in reversed(range(settings.rounds)):
-        lists = shortlists()
+        fit = _fitter(committee, settings, lists := shortlists())
         if may_leave_out and not turn and any(member.is_optional for member in members):
-            useless = _useless(committee, settings, lists, halves(questions(sample)))
-        _fit(committee, settings, lists, useless)
+            useless = _useless(committee, fit, lists, halves(questions(sample)))
+        fit(useless, steps=ROUGH_STEPS if turn else STEPS)
     return useless
 
 
@@ -82,7 +85,7 @@ def affordable_sample(facts: np.ndarray, known: FactIndex, settings: Ensemble) -
     return np.random.default_rng(0).permutation(facts)[:most]
 
 
-def _useless(committee: Committee, settings: Ensemble, lists: tuple, half: np.ndarray) -> list[str]:
+def _useless(committee: Committee, fit: Callable, lists: tuple, half: np.ndarray) -> list[str]:
     """The optional members that gain nothing, when each half is ranked by the other's weights.
 
     Together they must beat a fit without them, and each must be missed when it is taken away.
@@ -94,7 +97,7 @@ def _useless(committee: Committee, settings: Ensemble, lists: tuple, half: np.nd
         """Each member's term of the log-product."""
         found = np.zeros((len(members), len(half), lists[2].shape[1] + 1), np.float32)
         for is_held in (half == 0, half == 1):
-            _fit(committee, settings, tf.nest.map_structure(itemgetter(~is_held), lists), silent)
+            fit(silent, np.flatnonzero(~is_held), ROUGH_STEPS)
             directed, values, _ = tf.nest.map_structure(itemgetter(is_held), lists)
             weights = committee.ensemble_weights_of(directed)
             own = [m.FEATURES and tf.gather(m.feature_weights.value, directed) for m in members]
@@ -119,45 +122,57 @@ def _scores(members: list[Member], values: list, by_feature: list) -> list[tf.Te
     ]
 
 
-def _fit(committee: Committee, settings: Ensemble, lists: tuple, silent: list[str]) -> None:
+def _fitter(committee: Committee, settings: Ensemble, lists: tuple) -> Callable:
+    """Gives `fit`, which sets the weights from any rows of these shortlists, with some members
+    kept silent."""
     directed, values, log_weights = lists
     members, plain = committee.members, sum(not member.FEATURES for member in committee.members)
-    priors, scales = dict[str, Prior](), []
+    starts, scales = list[dict](), []
     for member, own in zip(members, values, strict=True):
         if member.FEATURES:
-            weight, shift, centre, spread = float(member.name not in silent), -6.0, 0.0, 1.0
+            weight, shift, centre, spread = 1.0, -6.0, 0.0, 1.0
         else:  # members score on different scales, so each is measured from its best wrong answers
             weight, shift, centre = 2 / plain, -1.0, np.median(own[:, 2])
             spread = max(own[:, 1:].std(axis=1).mean(), 1e-12)
         scales.append((centre, spread))
-        starts = {"w": (weight, 0), "a": (1, 0), "b": (shift, None)}
-        starts |= {name: (start, None) for name, start in member.FEATURES.items()}
-        for name, (start, least) in starts.items():
-            priors[f"{member.name}/{name}"] = Prior(start, settings.shrinkage, least)
+        starts.append({"w": (weight, 0), "a": (1, 0), "b": (shift, None)})
     centre, spread = np.array(scales, np.float32).T
+    named = {
+        f"{m.name}/{key}": own[key] for key in "wab" for m, own in zip(members, starts, strict=True)
+    }
+    named |= {f"{m.name}/{key}": (own, None) for m in members for key, own in m.FEATURES.items()}
+    priors = {key: Prior(start, settings.shrinkage, least) for key, (start, least) in named.items()}
 
-    def unpack(fitted: Named) -> tuple[tf.Tensor, list[tf.Tensor]]:
+    def unpack(fitted: Named, heard: tf.Tensor) -> tuple[tf.Tensor, list[tf.Tensor]]:
         w, a, b = (fitted.select(f"{m.name}/{name}" for m in members) for name in "wab")
         own = [m.FEATURES and fitted.select(f"{m.name}/{n}" for n in m.FEATURES) for m in members]
-        return tf.stack([w, a / spread, b - a / spread * centre], -1), own
+        return tf.stack([w * heard, a / spread, b - a / spread * centre], -1), own
 
-    def loss(fitted: Named, values: list[tf.Tensor], log_weights: tf.Tensor) -> tf.Tensor:
-        weights, by_feature = unpack(fitted)
+    def loss(
+        fitted: Named, values: list[tf.Tensor], log_weights: tf.Tensor, heard: tf.Tensor
+    ) -> tf.Tensor:
+        weights, by_feature = unpack(fitted, heard)
         scores = _scores(members, values, by_feature)
         log_share = -negative_log_likelihood(product_of_sigmoids(scores, weights), log_weights)
         return (1 - tf.exp(settings.focus * log_share)) / settings.focus
 
-    data = [values, log_weights]
     # A few questions can all be got right, and the weights would then grow without bound.
     regression = Regression(
-        "directed", priors, max(0.1, settings.few_questions / max(1, len(directed)) - 0.1)
+        "directed", priors, max(0.1, settings.few_questions / len(directed) - 0.1)
     )
-    fitted = regression.fit(loss, directed, committee.num_relations, data)
-    weights, by_feature = unpack(fitted)
-    committee.ensemble_weights.assign(weights)
-    for member, own in zip(members, by_feature, strict=True):
-        if member.FEATURES:
-            member.feature_weights.assign(own)
+    size = int(np.clip(len(directed) // PER_PASS, MIN_BATCH, BATCH_SIZE))
+    fitter = Fitter(regression, loss, committee.num_relations, min(size, len(directed)))
+
+    def fit(silent: list[str], rows: np.ndarray | None = None, steps: int = STEPS) -> None:
+        heard = np.array([member.name not in silent for member in members], np.float32)
+        data = [values, log_weights, np.tile(heard, (len(directed), 1))]
+        weights, by_feature = unpack(fitter(directed, data, rows, steps), heard)
+        committee.ensemble_weights.assign(weights)
+        for member, own in zip(members, by_feature, strict=True):
+            if member.FEATURES:
+                member.feature_weights.assign(own)
+
+    return fit
 
 
 def _weigh_straight(committee: Committee, weights: np.ndarray | list[float]) -> None:

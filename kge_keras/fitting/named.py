@@ -29,8 +29,9 @@ class Named:
 
     def select(self, names: Iterable[str]) -> tf.Tensor:
         places = [self.names.index(name) for name in names]
-        is_all = places == list(range(len(self.names)))
-        return self.values if is_all else tf.gather(self.values, places, axis=-1)
+        if places == list(range(places[0], places[-1] + 1)):  # whose gradient needs no scatter
+            return self.values[..., places[0] : places[-1] + 1]
+        return tf.gather(self.values, places, axis=-1)
 
     def dot(self, features: "Named") -> tf.Tensor:
         """The sum of the features, each times its coefficient here. One that has none counts 0."""

@@ -42,29 +42,45 @@ class Regression(NamedTuple):
             groups: Each example's directed relation or relation, or 0.
             data: Arrays, plain or named, with one row for each example.
         """
-        start, count, priors = self.start(num_relations), len(groups), self.priors.values()
-        if not count:
-            return start
-        strength = tf.constant([prior.shrinkage for prior in priors], tf.float32)
+        return Fitter(self, loss, num_relations, min(BATCH_SIZE, len(groups)))(groups, data)
+
+
+class Fitter:
+    """Fits one regression any number of times. Data of the same shapes needs no more compiling,
+    which takes longer than a small fit."""
+
+    def __init__(
+        self, regression: Regression, loss: Callable, num_relations: int, batch_size: int
+    ) -> None:
+        self.regression, self.loss, self.batch_size = regression, loss, batch_size
+        self.start, self._descend = regression.start(num_relations), descent(self._total, RATE)
+
+    def __call__(
+        self, groups: np.ndarray, data: Sequence, rows: np.ndarray | None = None, steps: int = STEPS
+    ) -> Named:
+        """As `Regression.fit`, on any `rows` of the examples."""
+        rows, rng = np.arange(len(groups)) if rows is None else rows, np.random.default_rng(0)
+        if not len(rows):
+            return self.start
+        passes = [rng.permutation(rows) for _ in range(-(-steps * self.batch_size // len(rows)))]
+        batches = np.resize(np.concatenate(passes), (STEPS, self.batch_size))
+        zeros = [np.zeros(len(self.start.names)), np.zeros(self.start.values.shape)]
+        self._nest, columns = data, tf.nest.flatten([groups, data])
+        fitted = self._descend(zeros, batches, columns, 1 / len(rows), steps)
+        return Named(self.start.names, self._coefficients(*fitted).values.numpy())
+
+    def _coefficients(self, shared: tf.Tensor, own: tf.Tensor) -> Named:
+        start, priors = self.start.values, self.regression.priors.values()
         is_bounded = tf.constant([prior.least is not None for prior in priors])
         least = tf.constant([prior.least or 0 for prior in priors], tf.float32)
+        bounded = least + (start - least) * tf.exp(tf.where(is_bounded, shared + own, 0))
+        return Named(self.start.names, tf.where(is_bounded, bounded, start + shared + own))
 
-        def coefficients(shared: tf.Tensor, own: tf.Tensor) -> Named:
-            bounded = least + (start.values - least) * tf.exp(tf.where(is_bounded, shared + own, 0))
-            return Named(start.names, tf.where(is_bounded, bounded, start.values + shared + own))
-
-        def total(weights: list[tf.Tensor], batch: list[tf.Tensor], _: tf.Tensor) -> tf.Tensor:
-            (shared, own), (groups, *batch) = weights, batch
-            losses = loss(
-                coefficients(shared, own).rows(groups), *tf.nest.pack_sequence_as(data, batch)
-            )
-            prior = tf.reduce_sum(strength * own**2)
-            prior += self.shared_shrinkage * tf.reduce_sum(shared**2)
-            return tf.reduce_mean(losses) + prior / count
-
-        size, rng = min(BATCH_SIZE, count), np.random.default_rng(0)
-        passes = [rng.permutation(count) for _ in range(-(-STEPS * size // count))]
-        batches = np.concatenate(passes)[: STEPS * size].reshape(STEPS, size)
-        zeros = [np.zeros(len(priors)), np.zeros(start.values.shape)]
-        fitted = descent(total, RATE)(zeros, batches, tf.nest.flatten([groups, data]))
-        return Named(start.names, coefficients(*fitted).values.numpy())
+    def _total(self, weights: list, batch: list, per_example: tf.Tensor) -> tf.Tensor:
+        (shared, own), (groups, *batch) = weights, batch
+        fitted = self._coefficients(shared, own).rows(groups)
+        losses = self.loss(fitted, *tf.nest.pack_sequence_as(self._nest, batch))
+        strength = np.array([prior.shrinkage for prior in self.regression.priors.values()], "f")
+        prior = tf.reduce_sum(strength * own**2)
+        prior += self.regression.shared_shrinkage * tf.reduce_sum(shared**2)
+        return tf.reduce_mean(losses) + prior * per_example

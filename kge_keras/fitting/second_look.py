@@ -6,7 +6,7 @@ import numpy as np
 import tensorflow as tf
 
 from kge_keras.fitting.descent import descent
-from kge_keras.fitting.ensemble import STRAIGHT, affordable_sample
+from kge_keras.fitting.ensemble import PER_PASS, STRAIGHT, affordable_sample
 from kge_keras.fitting.significance import halves, is_gain, reciprocal_ranks
 from kge_keras.graph import questions
 from kge_keras.model import IGNORED, Committee, Context, FactIndex, Ids
@@ -45,7 +45,7 @@ def with_second_look(
     start, descend = member.first_weights(rng), descent(loss, RATE)
 
     def fit(rows: np.ndarray) -> list[tf.Tensor]:
-        batches = rng.choice(rows, (STEPS, BATCH_SIZE))
+        batches = rng.choice(rows, (STEPS, min(BATCH_SIZE, len(asked) // PER_PASS + 1)))
         return descend(start, batches, data, settings.weight_decay / len(rows))
 
     half, gains = halves(asked), np.zeros(len(asked))
