@@ -24,8 +24,8 @@ command = [sys.executable, "-m", "kge_keras.cli", "complete", run.path, "-k", st
 subprocess.run(command, capture_output=True, check=True)
 print(f"complete -k {LISTED}: {time.perf_counter() - start:.0f} s", flush=True)
 measures = Measures(graph, run.committee)
-for bound in (np.inf, search_bound(graph)):
-    found = measures.probabilities(run.calibration, bound)
+for bound in (np.inf, search_bound(graph, run.index)):
+    found = measures.probabilities(run.calibration, bound, run.index)
     print(f"Coverage {found['coverage']:.3f}; {found['completion']}", flush=True)
 
 member = next(own for own in run.committee.members if own.name == "complex")

@@ -3,7 +3,7 @@
 python benchmarks/newcomers.py DATA OUT
 
 5% of the entities are withheld. Half of each one's facts are its context, and the rest are asked,
-from both ends. Runs that are already in OUT are used again.
+from both ends. Any display names are given as attributes. Runs in OUT are used again.
 """
 
 import argparse
@@ -95,15 +95,19 @@ if __name__ == "__main__":
     retrained = trained(graph, args.out / "retrained", **whole)
 
     is_new = np.stack([without.graph.entities.ids(asked[end]) < 0 for end in ("head", "tail")])
-    ranks = reciprocal_ranks(without, asked, true, context=context)
+    names = [(label, "name", name) for label, name in graph.entities.names.items()]
+    names = pd.DataFrame(names, columns=["entity", "attribute", "value"])
+    names = names[names["entity"].isin(context[["head", "tail"]].to_numpy().ravel())]
+    given = {"context": context, "attributes": names if len(names) else None}
+    ranks = reciprocal_ranks(without, asked, true, **given)
     best = reciprocal_ranks(retrained, asked, true)
     for title, chosen in (("all", is_new | True), ("asked about", is_new), ("answer", ~is_new)):
         own, other = ranks[chosen].mean(), best[chosen].mean()
         print(f"{title:<12} MRR {own:.3f}, retrained {other:.3f}: {own / other:.0%}")
 
     alone, beside = (
-        reciprocal_ranks(without, tables["test"], true, context=own, include_known=True).mean()
-        for own in (None, context)
+        reciprocal_ranks(without, tables["test"], true, include_known=True, **own).mean()
+        for own in ({}, given)
     )
     print(f"Other facts  MRR {beside:.3f} with the newcomers as candidates, {alone:.3f} without")
 

@@ -66,7 +66,7 @@ def commands(settings, is_tiny):
         "score run some.tsv",
         f"complete run --max-scores {MAX_SCORES}",
         f"similar run {HEAD}",
-        "embeddings run --member transe --out vectors.tsv",
+        "embeddings run --member complex --out vectors.tsv",
         "export run --to again",
     ):
         command(line)

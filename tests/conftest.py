@@ -47,7 +47,7 @@ def crowd():
 @pytest.fixture
 def no_export(monkeypatch):
     """A third of a small training's time, for the tests that do not look at it."""
-    monkeypatch.setattr("kge_keras.run.run.export", lambda _, folder, k: folder / "1")
+    monkeypatch.setattr("kge_keras.run.run.export", lambda _, folder, *__: folder / "1")
 
 
 @pytest.fixture(scope="session")

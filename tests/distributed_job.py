@@ -16,6 +16,7 @@ from oracles import random_facts
 
 import kge_keras
 from kge_keras import Committee, ComplEx, LazyAdam, TransR, corrupted_batches
+from kge_keras.model import sharing
 from kge_keras.recipes import Stage
 from kge_keras.training.distribution import default_strategy
 from kge_keras.training.loop import Trainer
@@ -60,7 +61,24 @@ found["alone"] = flat(alone.trainable_weights)
 
 if on_hosts:
     options = {"out": "run", "export_dir": "model", "verbose": False}
-    run = kge_keras.train(world(), settings=QUICK | {"members": "complex"}, **options)
+    settings = QUICK | {"members": "complex", "audit.max_facts": 1000, "optional": []}
+    threaded, found["parts"] = sharing._threaded, []
+    sharing._threaded = lambda work, parts, n: (
+        found["parts"].append(len(parts)) or threaded(work, parts, n)
+    )
+    run = kge_keras.train(world(), settings=settings, **options)
+    sharing._threaded = threaded
+    host = json.loads(os.environ["TF_CONFIG"])["task"]["index"]
+
+    def doers(parts):
+        return [
+            [own.tolist() for own in done]
+            for done in sharing.shared(lambda part: [part, np.int8(host)], parts)
+        ]
+
+    with sharing.sharing(strategy):
+        found["in_step"] = doers([np.arange(n) for n in range(3)])
+        found["out_of_step"] = doers([np.arange(1 + host), np.arange(1)])
     found["mrr"] = run and run.metrics["test"]["committee"]["filtered"]["average"]["mrr"]
 else:
     with strategy.scope():

@@ -179,3 +179,16 @@ def test_accuracy_and_calibration_error_of_a_case_worked_by_hand():
     found = classification(true, false)
     assert found["accuracy"] == pytest.approx(0.75)
     assert found["expected_calibration_error"] == pytest.approx(0.25 * 0.05 + 0.75 * (1 / 3 - 0.25))
+
+
+def test_a_bounded_search_learns_which_questions_fill_the_list():
+    # No rule tells of it, but only the questions of one relation with many answers lack any.
+    graph = graph_of(random_facts(0, 300, 12, 9000))
+    committee = Committee([scrambled(ComplEx(*graph.sizes, 4))])
+    fit = unfitted(committee)
+    fit["missing"]["answers"][6:8] = 8
+    completer = Run(graph, committee, fit).completer
+    exact = completer.most_probable(Options(50))
+    found = completer.most_probable(Options(50, max_scores=300 * 600))
+    assert found.attrs["share"] < 0.1
+    assert len(found[TRIPLE].merge(exact[TRIPLE])) >= 45

@@ -47,5 +47,11 @@ def test_two_hosts_take_the_step_of_one_and_only_the_chief_writes(tmp_path, dead
     chief, worker = run_jobs(tmp_path, [{"TF_CONFIG": json.dumps(own)} for own in configs])
     check_the_step(chief, chief["weights"] + worker["weights"])
     assert chief["mrr"] > 0.6
+    assert chief["in_step"] == worker["in_step"] == [[[], 0], [[0], 1], [[0, 1], 0]]
+    assert [{host for _, host in own["out_of_step"]} for own in (chief, worker)] == [{0}, {1}]
+    # Of an odd number of parts the chief has one more, such as two of an audit's three folds.
+    assert [2, 1] in np.transpose(
+        [chief["parts"][: len(worker["parts"])], worker["parts"]]
+    ).tolist()
     assert sorted(path.name for path in (tmp_path / "0").iterdir()) == ["model", "run"]
     assert worker["mrr"] is None and not list((tmp_path / "1").iterdir())

@@ -68,7 +68,8 @@ def test_sizes_follow_from_the_graph_and_not_its_name():
     asked = load_recipe("default")
     small, notes = fit_to(graph_with(2000, 100), asked)
     assert not notes
-    assert small.members["complex"] == replace(asked.members["complex"], batch_size=32)
+    expected = replace(asked.members["complex"], batch_size=32, negatives=160)
+    assert small.members["complex"] == expected
     large, notes = fit_to(graph_with(10**7, 10**5), asked)
     assert large.members["complex"].dim < asked.members["complex"].dim
     assert any("complex has dim=" in note for note in notes)
@@ -101,3 +102,25 @@ def test_what_the_user_sets_outranks_the_budget_and_every_cut_is_told(tmp_path):
     assert {key: getattr(fitted.members["complex"], key) for key in sizes} == sizes
     epochs = fitted.members["complex"].epochs
     assert notes == [f"To fit its budget on this graph, complex has epochs={epochs} (not 30)."]
+
+
+def test_a_member_that_would_be_cut_to_nothing_leaves_its_budget_to_the_others():
+    graph, asked = graph_with(10**7, 10**6), load_recipe("default")
+    fitted, notes = fit_to(graph, asked)
+    assert list(fitted.members) == ["complex"] and "transe, transr, distmult" in notes[0]
+    assert fitted.members["complex"].budget == sum(own.budget for own in asked.members.values())
+    named = load_recipe("default", {"members": "transr,complex"})
+    assert list(fit_to(graph, named)[0].members) == ["transr", "complex"]
+
+
+def test_more_speed_or_time_buys_larger_members_where_there_is_enough_to_learn():
+    graph, small = graph_with(300_000, 15_000), graph_with(3000, 1000)
+    usual, fast, patient, hurried = (
+        fit_to(graph, load_recipe("default", own))[0]
+        for own in ({}, {"speed": 16}, {"minutes": 64}, {"minutes": 1})
+    )
+    assert fast.members == patient.members and fit_to(graph, fast)[0] == fast
+    assert fast.members["complex"].dim > usual.members["complex"].dim
+    assert fast.members["complex"].epochs > usual.members["complex"].epochs
+    assert hurried.members["complex"].epochs < usual.members["complex"].epochs
+    assert fit_to(small, load_recipe("default", {"speed": 16}))[0].members["complex"].dim == 256

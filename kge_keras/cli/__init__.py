@@ -44,10 +44,8 @@ def _check_inputs(args: Namespace) -> None:
     )
     if hasattr(args, "recipe"):
         args.set = dict(args.set)
-        args.set |= {
-            key: own
-            for key in ("seed", "split", "encoder")
-            if (own := getattr(args, key, None)) is not None
-        }
+        # The minutes of `tune` are those of its search.
+        keys = ["seed", "split", *(["encoder", "minutes"] if args.command == "train" else [])]
+        args.set |= {key: own for key in keys if (own := getattr(args, key)) is not None}
         if args.recipe or not earlier:
             args.recipe = load_recipe(args.recipe or "default", args.set)

@@ -35,6 +35,7 @@ def parser() -> argparse.ArgumentParser:
     _reading(add)
     _recipe(add)
     add("--encoder", metavar="NAME_OR_FOLDER", help="a pretrained sentence encoder for the text")
+    add("--minutes", type=float, metavar="M", help="about the most for the embeddings (default: 4)")
     add("--out", metavar="RUN", help="the run folder (default: runs/NAME-N)")
     add("--export-dir", metavar="DIR", help="gets the SavedModel (default: saved_models/NAME)")
     add("--resume", action="store_true", help="continue an unfinished run")
@@ -65,9 +66,11 @@ def parser() -> argparse.ArgumentParser:
     add("--out", metavar="FILE", type=_path, help=OUT)
     add("--include-known", action="store_true", help="rank known facts too")
     add("--members", action="store_true", help="add each member's own list to the JSON")
+    _exact(add)
 
     add = command("score", "Give a probability and a verdict for each triple in a file.", run=True)
     add("file", metavar="FILE", type=_existing)
+    _exact(add)
     add("--out", metavar="FILE", type=_path, help=OUT)
     _json(add)
 
@@ -88,6 +91,7 @@ def parser() -> argparse.ArgumentParser:
     add("--rejected", metavar="FILE", type=_existing, help="triples never to suggest")
     add("--all-pairs", action="store_true", help="try every pair of entities, of any concept")
     add("--max-scores", type=float, metavar="N", help="search about N triples")
+    _exact(add)
     add("--out", metavar="FILE", type=_path, help=f"{OUT}, or to .nt")
     _json(add)
 
@@ -123,6 +127,7 @@ def parser() -> argparse.ArgumentParser:
     add = command("export", "Write a SavedModel as the next version in a folder.", run=True)
     add("--to", metavar="DIR", required=True)
     add("-k", type=_count, default=10, help="answers to each question (default: 10)")
+    _exact(add)
 
     add = command("serve", "Serve the newest export in a folder over gRPC.", module="serving")
     add("folder", metavar="DIR", type=_existing, help="holds numbered versions")
@@ -176,6 +181,10 @@ def _question(add: Any) -> None:
     add("--context", metavar="FILE", type=_existing, help="facts about entities that are new")
     add("-k", type=_count, default=10, help="how many answers (default: 10)")
     _json(add)
+
+
+def _exact(add: Any) -> None:
+    add("--exact", action="store_true", help="score every entity, however large the graph")
 
 
 def _json(add: Any) -> None:

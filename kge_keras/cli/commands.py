@@ -76,7 +76,7 @@ def evaluate(args: Namespace) -> None:
 
 def predict(args: Namespace) -> None:
     asked = args.head, args.relation, args.tail
-    keys = "k", "include_known", "candidates", "concept", "context", "attributes"
+    keys = "k", "include_known", "candidates", "concept", "context", "attributes", "exact"
     options = {key: getattr(args, key) for key in keys}
     if args.file and any(part is not None for part in asked):
         raise UserError("Give either --file, or two of --head, --relation and --tail.")
@@ -96,7 +96,7 @@ def predict(args: Namespace) -> None:
 
 
 def score(args: Namespace) -> None:
-    table = _load(args).score(args.file)
+    table = _load(args).score(args.file, args.exact)
     if unknown := (table["error"] != "").sum():
         printing.tell(f"{unknown:,} of the rows have an unknown label; see the error column.")
     printing.emit(table, args.out, args.json)
@@ -149,7 +149,7 @@ def embeddings(args: Namespace) -> None:
 
 def export(args: Namespace) -> None:
     require_count(args.k, MAX_K)
-    print(_load(args).export(args.to, args.k))
+    print(_load(args).export(args.to, args.k, args.exact))
 
 
 def _graph(args: Namespace, seed: int, split: Sequence) -> Graph:

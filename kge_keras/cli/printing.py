@@ -106,6 +106,13 @@ def metrics(found: dict[str, Any]) -> str:
             f"With the test facts hidden, {figure(listed, 'precision', '.1%')} of the top "
             f"{listed['listed']:,} completions{_searched(listed['share_searched'])} are test facts."
         )
+    if lost := found.get("retrieval"):
+        lines.append(
+            f"Answers come from retrieved candidates, unless you add --exact. On "
+            f"{lost['questions']} questions, they hold {lost['top_10']:.1%} of the exact top 10 "
+            f"({lost['top_10_by_probability']:.1%} by probability), and the first answer's "
+            f"probability is off by {lost['probability_error']:.3f} on average."
+        )
     return "\n".join([*lines, *found["notes"]])
 
 

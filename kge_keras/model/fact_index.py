@@ -1,5 +1,6 @@
 """Sorted tables, for looking facts up inside a TensorFlow graph."""
 
+from functools import partial
 from typing import Any, TypeAlias
 
 import keras
@@ -9,6 +10,7 @@ from scipy import sparse
 
 from kge_keras.graph import TAIL, distinct, questions
 from kge_keras.io import migration
+from kge_keras.model.placing import on_host
 
 Ids: TypeAlias = tf.Tensor  # of int32
 
@@ -48,9 +50,11 @@ class Table(Stored):
     def __init__(self, size: int, row_shape: tuple | None = None, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.size = size
-        self.keys = self.add_weight((size,), "zeros", "int64", trainable=False, name="keys")
-        if row_shape is not None:
-            self.rows = self.add_weight((size, *row_shape), "zeros", trainable=False, name="rows")
+        add = partial(self.add_weight, initializer="zeros", trainable=False)
+        with on_host():
+            self.keys = add((size,), dtype="int64", name="keys")
+            if row_shape is not None:
+                self.rows = add((size, *row_shape), name="rows")
         self.built = True
 
     def fill(self, keys: np.ndarray, rows: np.ndarray) -> None:

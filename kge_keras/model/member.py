@@ -77,6 +77,7 @@ class Member(keras.layers.Layer):
     # its `feature_weights` [directed, features] are then fitted along with the ensemble weights.
     FEATURES: ClassVar[dict[str, float]] = {}
     has_vectors: ClassVar[bool] = False  # whether it states `vectors` and `relation_vectors`
+    has_cells: ClassVar[bool] = False  # whether it also states `cell_centres` and `score_cells`
     explains: ClassVar[bool] = False  # whether it states `apply_rules`, `rule_table` and `promise`
     holds_out: ClassVar[bool] = False  # whether a fact's `features` are as if it were not given
     reranks: ClassVar[bool] = False  # whether it states `rescore`, for a shortlist
@@ -129,7 +130,24 @@ class Member(keras.layers.Layer):
     def score_all(self, anchors: Ids, directed: Ids, *prepared: tf.Tensor) -> tf.Tensor:
         """Score every entity as the answer: [groups, size, entities]."""
         everyone = tf.zeros_like(anchors)[..., None] + tf.range(self.num_entities)
-        return self.score_candidates(anchors, directed, everyone)
+        return self.score_some(anchors, directed, everyone, *prepared)
+
+    def score_some(self, anchors: Ids, directed: Ids, ids: Ids, *prepared: tf.Tensor) -> tf.Tensor:
+        """`score_candidates`, for questions that have been prepared."""
+        return self.score_candidates(anchors, directed, ids)
+
+    def proposals(self, *prepared: tf.Tensor) -> tuple:
+        """Any candidates that it can name without a scan. Flat, each one's row, entity and
+        strength; and then the row of each question, since repeated ones may share it."""
+        return ()
+
+    def cell_centres(self, cells: np.ndarray) -> tf.Tensor:
+        """What stands for each cell of entities in `score_cells`, given each entity's cell."""
+        raise NotImplementedError
+
+    def score_cells(self, anchors: Ids, directed: Ids, centres: tf.Tensor) -> tf.Tensor:
+        """About the mean score in each cell: [groups, size, cells]."""
+        raise NotImplementedError
 
     def score_batch(self, batch: Batch, relation_loss: float) -> Scores:
         ends, positive, negatives = (batch["heads"], batch["tails"]), [], []

@@ -15,13 +15,13 @@ def traced(function: Callable, *inputs: tuple | tf.TensorSpec) -> Traced:
 
 
 def compiled(function: Callable, jit: bool = True) -> Callable:
-    """The function as a graph, under XLA if `jit`. Called with `xla=False`, it runs as it is.
+    """The function as a graph, under XLA if `jit`, unless it is called with `xla=False`.
 
-    It is compiled once for each shape, however many graphs call it.
+    It is traced and compiled once for each shape, however many graphs call it.
     """
-    graph = tf.function(function, jit_compile=jit, autograph=False)
+    graphs = [tf.function(function, jit_compile=own, autograph=False) for own in (False, jit)]
 
     def call(*arguments: Any, xla: bool = True) -> Any:
-        return (graph.get_concrete_function(*arguments) if xla else function)(*arguments)
+        return graphs[xla].get_concrete_function(*arguments)(*arguments)
 
     return call

@@ -60,7 +60,12 @@ class Trainable(keras.Model):
 
         Under a `MirroredStrategy`, each replica takes a whole batch.
         """
-        if isinstance(x, tf.data.Dataset) and isinstance(x.element_spec, dict):
+        is_whole = not args and kwargs.get("steps_per_epoch") is None
+        if hasattr(x, "in_calls") and is_whole and self._takes_many_steps:
+            kwargs["steps_per_epoch"] = len(x)
+            x = x.in_calls(self.steps_per_execution)
+            x = x.map(lambda count, several: (count, self._checked(several)))
+        elif isinstance(x, tf.data.Dataset) and isinstance(x.element_spec, dict):
             x = prefetched(x.map(self._checked), 64)
         x = self._whole_batches(x, kwargs, "steps_per_epoch")
         if (validation := kwargs.get("validation_data")) is not None:
@@ -111,12 +116,21 @@ class Trainable(keras.Model):
         self.loss_mean.update_state(losses, sample_weight=batch["weights"])
         return {"loss": self.loss_mean.result()}
 
+    @property
+    def _takes_many_steps(self) -> bool:
+        return (
+            self.compiled
+            and self.jit_compile
+            and not self.run_eagerly
+            and self.steps_per_execution > 1
+        )
+
     def make_train_function(self, force: bool = False) -> None:
         """Keras would call XLA once for each of the `steps_per_execution`."""
         if self.train_function is not None and not force:
             return
         super().make_train_function(force)
-        if not self.jit_compile or self.run_eagerly or self.steps_per_execution == 1:
+        if not self._takes_many_steps:
             return
         steps, one_by_one = MultiStep(self, self.distribute_strategy), self.train_function
 
@@ -126,7 +140,10 @@ class Trainable(keras.Model):
             return count, steps(count, several)
 
         def train_function(batches: Any) -> dict:
-            if not isinstance(getattr(batches, "element_spec", None), dict):
+            spec = getattr(batches, "element_spec", None)
+            if isinstance(spec, tuple) and isinstance(spec[-1], dict):
+                return {"loss": steps(*next(batches))}
+            if not isinstance(spec, dict):
                 return one_by_one(batches)
             count, loss = train_on_next(batches)
             if not count:

@@ -7,6 +7,7 @@ from kge_keras.recipes.settings import (
     MemberRecipe,
     PathSettings,
     Recipe,
+    Retrieval,
     Rules,
     Sampling,
     Stage,

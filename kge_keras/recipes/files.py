@@ -95,7 +95,8 @@ def _override(table: dict[str, Any], key: str, value: Any) -> None:
     if key == "members":
         names = value if isinstance(value, list | tuple) else str(value).split(",")
         names = [str(name).strip().lower() for name in names]
-        table["members"] = {name: members.get(name, {}) for name in names}
+        # Whoever names a member wants it, however small.
+        table["members"] = {name: members.get(name, {}) | {"min_dim": 0} for name in names}
         return
     *path, last = key.split(".")
     is_sized = last in SIZED and path not in (["finetuning"], ["ensemble"])

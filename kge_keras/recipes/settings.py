@@ -11,6 +11,7 @@ from msgspec import Meta
 from kge_keras.errors import UserError
 
 MAX_CURATED = 5_000_000  # facts among which wrong ones and doubles are sought
+USUAL_MINUTES = 4.0  # what the default recipe's budgets take on two cores
 Whole = Annotated[int, Meta(ge=0)]
 Count = Annotated[int, Meta(ge=1)]
 Amount = Annotated[float, Meta(ge=0, le=1e38)]
@@ -82,9 +83,11 @@ class MemberRecipe(Stage):
     regularizer: Literal["l2", "n3"] = "l2"
     regularization: Amount = 0.0
     initial_scale: Positive = 1.0
-    # Arithmetic that pre-training may take, in teraflops. On a large graph the epochs, then the
-    # negatives and the dimension, are cut to fit, and the entity table to 512 MB. 0 sets no limit.
+    # Arithmetic that pre-training may take, in teraflops, times the recipe's `effort`. On a large
+    # graph the epochs, then the negatives and the dimension, are cut to fit. 0 sets no limit.
     budget: Amount = 0.0
+    min_dim: Whole = 0  # cut to less, it would earn no weight, and leaves its budget to the others
+    max_dim: Whole = 0  # with an effort of 2 or more, `dim` doubles up to this while it fits
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -150,9 +153,27 @@ class Ensemble(Checked):
     max_scores: Count = 2 * 10**9  # ranked in one round
     check_facts: Whole = 4000  # on which a member that beats the committee takes over; 0 for never
     min_facts: Count = 100  # with fewer, no optional member could show that it helps
+    second_look_facts: Count = 1000  # the same for that, which learns from these facts alone
     shortlist: Count = 40  # candidates of a question that get a second look
     hidden_units: Count = 32  # of the second look
     weight_decay: Amount = 1.0  # of the second look
+
+
+@dataclass(frozen=True, kw_only=True)
+class Retrieval(Checked):
+    """How many candidates a question gets, on a graph that is too large to score them all."""
+
+    min_entities: Count = 200_000  # a smaller graph stays exact
+    proposed: Count = 96  # by each member that reads the graph or the text
+    usual: Count = 32  # of the relation's commonest answers
+    probed: Count = 256  # from the nearest cells of the best embedding
+    sampled: Count = 32  # to stand for the next cells, and as many for all the others
+    known: Count = 8  # of the question's known answers, which a new one is compared with
+
+    @property
+    def width(self) -> int:
+        """A question's candidates, where one member proposes."""
+        return self.proposed + self.usual + self.probed + 2 * self.sampled + self.known
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -177,6 +198,7 @@ class Recipe(Checked):
     paths: PathSettings = PathSettings()
     likeness: Likeness = Likeness()
     ensemble: Ensemble = Ensemble()
+    retrieval: Retrieval = Retrieval()
     audit: Audit = Audit()
     seed: Annotated[int, Meta(ge=0, lt=2**31)] = 0
     # The shares of train, valid and test, for data that is not split. By default 10% are held out
@@ -191,6 +213,9 @@ class Recipe(Checked):
     stop_on: Literal["raw", "filtered"] = "filtered"  # the MRR that training watches
     check_facts: Count = 2000  # validation facts ranked at each check
     min_steps: Whole = 0  # in an epoch: a small graph gets smaller batches
+    # The machine's speed, where two cores have 1. For 0, `train` looks, and records what it found.
+    speed: Amount = 0.0
+    minutes: Positive = USUAL_MINUTES  # about the longest that the embeddings train for, together
     # The settings that were changed from a recipe's, and which no budget or graph's size may cut.
     fixed: tuple[str, ...] = ()
 
@@ -208,6 +233,11 @@ class Recipe(Checked):
                     f"{name!r} cannot name a member. Use lower-case letters, digits and _, "
                     f"and none of {', '.join(RESERVED)}."
                 )
+
+    @property
+    def effort(self) -> float:
+        """The factor on the members' budgets."""
+        return (self.speed or 1) * self.minutes / USUAL_MINUTES
 
     @property
     def scorers(self) -> dict[str, str]:

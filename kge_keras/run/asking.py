@@ -37,6 +37,7 @@ class Options:
     concept: str | None = None  # only entities of this concept
     context: Source | None = None  # facts about entities that the run has not seen
     attributes: Source | None = None  # their text and numbers
+    exact: bool = False  # score every entity, on a graph of any size
 
     def __post_init__(self) -> None:
         require_count(self.k)
@@ -125,9 +126,11 @@ class Asker:
     def _graph(self, asked: int, options: Options, setting: Setting, inputs: tuple) -> Callable:
         """The traced graph for one kind of question."""
         flags = options.include_known, options.by_member
+        is_exact = options.exact or setting.arrays
+        knowledge = self.knowledge.exact if is_exact else self.knowledge.for_best(options.k)
 
         def answer(ids: Ids, k: tf.Tensor, *flat: tf.Tensor) -> dict[str, tf.Tensor]:
-            arrays, own = tf.nest.pack_sequence_as(setting.arrays, flat), self.knowledge
+            arrays, own = tf.nest.pack_sequence_as(setting.arrays, flat), knowledge
             if setting.room:
                 own = self._welcome().admit(setting.room, arrays["newcomers"])
             columns = heads, relations, tails = tf.unstack(ids, axis=1)
@@ -145,7 +148,9 @@ class Asker:
                 found["known"] = tf.reshape(is_known, tf.shape(best))
             return found
 
-        if (kind := (asked, *flags, setting.room, *setting.arrays)) not in self._graphs:
+        if (
+            kind := (asked, *flags, knowledge.retriever, setting.room, *setting.arrays)
+        ) not in self._graphs:
             shapes = ((None, *own.shape[1:]) if own.ndim else () for own in inputs)
             specs = map(tf.TensorSpec, shapes, (own.dtype for own in inputs))
             self._graphs[kind] = traced(answer, *specs)

@@ -17,7 +17,7 @@ from kge_keras.run.signatures import Servable
 from kge_keras.tasks.welcome import Welcome
 
 
-def export(welcome: Welcome, folder: Path, k: int) -> Path:
+def export(welcome: Welcome, folder: Path, k: int, exact: bool = False) -> Path:
     """Write `folder/<next version>/`, which appears whole or not at all, and return it."""
     require_count(k, MAX_K)
     knowledge = welcome.knowledge
@@ -25,7 +25,7 @@ def export(welcome: Welcome, folder: Path, k: int) -> Path:
     draft = folder / f".partial-{uuid.uuid4().hex}"  # not a number, so the server passes it over
     try:
         draft.mkdir(parents=True)
-        servable = Servable(welcome, k)
+        servable = Servable(welcome, k, exact)
         options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
         tf.saved_model.save(servable, str(draft), servable.signatures(), options)
         _write_warm_up(knowledge.graph, draft / WARM_UP)

@@ -29,6 +29,7 @@ class RunFolder:
         self.model = self.path / "model.keras"
         self.calibration = self.path / "calibration.npz"
         self.audit = self.path / "audit.npz"
+        self.index = self.path / "index.npz"
         self.ranks = self.path / "ranks.npz"
         self.metrics = self.path / "metrics.json"
         self.completions = self.path / "completions.tsv"

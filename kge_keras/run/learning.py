@@ -1,5 +1,7 @@
 """From facts to a calibrated and measured model."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from kge_keras.graph import Graph
@@ -9,15 +11,23 @@ from kge_keras.run.measures import Measures
 from kge_keras.run.stages import Stages
 from kge_keras.run.warm_start import WarmStart
 from kge_keras.scoring.diagnostics import influence, spearman
+from kge_keras.scoring.retrieval import Index, build_index
 from kge_keras.tasks.calibration import calibrate
 from kge_keras.tasks.knowledge import Calibration
 
 LIST_SCORES = 5 * 10**8  # the triples scored for a list of completions, which bounds its time
-MIN_LIST_QUESTIONS = 2000
+MIN_LIST_QUESTIONS, RETRIEVED_QUESTIONS = 2000, 30_000
 
 
-def learn(stages: Stages, earlier: WarmStart | None) -> tuple[Committee, Calibration, dict]:
-    """The final model, its calibration and its metrics."""
+class Learned(NamedTuple):
+    committee: Committee
+    calibration: Calibration
+    metrics: dict
+    retrieval: Index | None  # on a large graph
+
+
+def learn(stages: Stages, earlier: WarmStart | None) -> Learned:
+    """The final model, and all that is fitted to it or measured of it."""
     graph, recipe, monitor = stages.graph, stages.recipe, stages.monitor
     inherited, pretrained = None, {}
 
@@ -36,9 +46,10 @@ def learn(stages: Stages, earlier: WarmStart | None) -> tuple[Committee, Calibra
     measures = Measures(graph, committee, monitor.verbose, brief=bool(inherited))
     is_unchanged = pretrained and not stages.best_epochs["finetuning"]
     ranking = pretrained if is_unchanged else measures.ranking()
+    index = _index(stages, committee, ranking)
     if not inherited:
         monitor.say("Calibrating the probabilities.")
-    calibration = inherited or calibrate(committee, graph, recipe.seed)
+    calibration = inherited or calibrate(committee, graph, recipe.seed, index)
 
     folds_in, keeps_test = len(graph.learned) > len(graph.train), "test" not in graph.drawn
     asked = graph.valid if len(graph.valid) else graph.train
@@ -58,19 +69,33 @@ def learn(stages: Stages, earlier: WarmStart | None) -> tuple[Committee, Calibra
         + _on_members(stages, committee),
     }
     if not keeps_test:
-        metrics |= measures.probabilities(calibration, search_bound(graph))
+        metrics |= measures.probabilities(calibration, search_bound(graph, index), index)
     final = stages.fold_in(committee) if folds_in else committee
     if keeps_test:
         if folds_in:
             measures = Measures(graph, final, monitor.verbose, bool(inherited), folded=True)
             metrics |= measures.ranking()
         # `evaluate` can still measure the completions, with no bound on its time.
-        metrics |= measures.probabilities(calibration, 0)
-    return final, calibration, metrics
+        metrics |= measures.probabilities(calibration, 0, index)
+    return Learned(final, calibration, metrics, index)
 
 
-def search_bound(graph: Graph) -> int:
+def search_bound(graph: Graph, index: Index | None) -> int:
+    if index:
+        return RETRIEVED_QUESTIONS * index.settings.width
     return max(LIST_SCORES, MIN_LIST_QUESTIONS * len(graph.entities))
+
+
+def _index(stages: Stages, committee: Committee, ranking: dict) -> Index | None:
+    """Of the embedding that ranks the validation facts best, if the graph is large."""
+    graph, settings = stages.graph, stages.recipe.retrieval
+    members = [member for member in committee.members if member.has_cells]
+    if len(graph.entities) < settings.min_entities or not members:
+        return None
+    stages.monitor.say("Building the index that candidates are retrieved from.")
+    if found := ranking.get("valid"):
+        members.sort(key=lambda member: -found[member.name]["filtered"]["average"]["mrr"])
+    return build_index(members[0], graph.train, settings, stages.recipe.seed_of("retrieval"))
 
 
 def _caveats(graph: Graph, measures: Measures, folds_in: bool, inherited: bool) -> list[str]:

@@ -12,15 +12,17 @@ from kge_keras.io.cells import TRIPLE
 from kge_keras.io.progress import progress_bar
 from kge_keras.model import Committee, FactIndex
 from kge_keras.run.margins import Z, margin
-from kge_keras.scoring import affordable_facts
+from kge_keras.scoring import Index, affordable_facts
 from kge_keras.scoring.evaluation import Evaluator, Ranks, summarize
 from kge_keras.tasks.classify import classify
 from kge_keras.tasks.complete import Completer, Options
 from kge_keras.tasks.knowledge import Calibration, Knowledge
+from kge_keras.tasks.predict import best_answers
 
 MAX_SCORES = 2 * 10**9  # ranked for a split: beyond that, a sample of its facts is measured
 MAX_VERDICTS, BRIEF_FACTS = 4000, 500
 LISTED = 1000
+COMPARED = 250  # facts whose questions are answered both exactly and by retrieval
 BINS = 10  # of probability, for the calibration error
 RESAMPLES = 100  # for its margin
 
@@ -77,7 +79,9 @@ class Measures:
             }
         return found
 
-    def probabilities(self, calibration: Calibration, max_scores: float) -> dict[str, Any]:
+    def probabilities(
+        self, calibration: Calibration, max_scores: float, index: Index | None = None
+    ) -> dict[str, Any]:
         """How verdicts and completions fare with the test facts hidden from them.
 
         With `max_scores` 0, completion is left out.
@@ -89,6 +93,7 @@ class Measures:
         is_hidden = is_among(graph.retracted, graph.test_negatives, *graph.sizes)
         graph = replace(graph, retracted=graph.retracted[~is_hidden])
         knowledge = Knowledge.of(graph, self.committee, calibration, known, self._trained)
+        knowledge = knowledge.retrieving(index)
         completer, rng = Completer(knowledge, known, self.verbose), np.random.default_rng(0)
         covered = completer.candidates.cover(graph.test)
         true = self.splits["test"][: self._verdicts]
@@ -122,6 +127,27 @@ class Measures:
             "precision_margin": margin(hits),
             "mean_probability": float(chances.sum() / max(1, len(best))),
         }
+
+
+def retrieval_loss(knowledge: Knowledge) -> dict[str, float]:
+    """What retrieving changes in the best ten answers to questions like those of the facts: the
+    share of them that it finds, that share by probability, and how far the first one's moves."""
+    graph = knowledge.graph
+    facts = graph.valid if len(graph.valid) else graph.train
+    asked = questions(facts[np.random.default_rng(0).permutation(len(facts))[:COMPARED]])[:, :2]
+
+    def best(own: Knowledge) -> tuple[np.ndarray, np.ndarray]:
+        found = own.scan(lambda block: best_answers(own, block, 10))(asked)
+        return found["ids"], np.exp(found["shares"]) * (found["ids"] >= 0)
+
+    (ids, shares), (found, estimates) = best(knowledge.exact), best(knowledge)
+    is_found = (ids[:, :, None] == found[:, None]).any(axis=2)
+    return {
+        "questions": len(asked),
+        "top_10": float(is_found[ids >= 0].mean()),
+        "top_10_by_probability": float((shares * is_found).sum() / shares.sum()),
+        "probability_error": float(np.abs(estimates - shares)[:, 0].mean()),
+    }
 
 
 def _margins(ranks: Ranks) -> dict[str, dict[str, float]]:

@@ -22,12 +22,13 @@ from kge_keras.io.sources import read_triples
 from kge_keras.io.storage import load_arrays, reading
 from kge_keras.io.versions import DEFAULT_K
 from kge_keras.model import Committee, Context, FactIndex
-from kge_keras.recipes import load_recipe
+from kge_keras.recipes import Recipe, load_recipe
 from kge_keras.recipes.settings import MAX_CURATED
 from kge_keras.run import asking
 from kge_keras.run.export import export
 from kge_keras.run.folder import RunFolder
 from kge_keras.run.measures import Measures
+from kge_keras.scoring import Index
 from kge_keras.tasks import audit, rule_book, suspects
 from kge_keras.tasks.calibration import from_arrays
 from kge_keras.tasks.classify import classify
@@ -53,17 +54,20 @@ class Run:
         calibration: Calibration,
         folder: RunFolder | None = None,
         verbose: bool = False,
+        *,
+        recipe: Recipe | None = None,
+        index: Index | None = None,
+        wrong: np.ndarray | None = None,
         described: Descriptions | None = None,
     ) -> None:
         self.graph, self.committee, self.calibration = graph, committee, calibration
-        self.verbose, self.recipe = verbose, load_recipe(folder.config if folder else "default")
+        self.verbose, self.recipe, self.index = verbose, recipe or load_recipe(), index
         own = self.recipe, described or Descriptions(graph, verbose)
         self._context = Context(graph.learned, graph.concepts, graph.sizes, *own)
-        self._wrong: np.ndarray | None = None  # each fact's probability of that
+        self._wrong = wrong  # each fact's probability of that
+        self.metrics: dict[str, Any] = {}
         if folder:
-            self._wrong = load_arrays(folder.audit)["wrong"] if folder.audit.exists() else None
             self.folder, self.path = folder, folder.path
-            self.metrics = folder.read_metrics()
 
     def __repr__(self) -> str:
         return f"Run({str(getattr(self, 'path', ''))!r}, {self.graph!r})"
@@ -82,6 +86,7 @@ class Run:
     def knowledge(self) -> Knowledge:
         graph = self.graph
         own = Knowledge.of(graph, self.committee, self.calibration, graph.facts, graph.learned)
+        own = own.retrieving(self.index)
         if self._wrong is None or not (is_suspect := self._wrong >= audit.SUSPECT).any():
             return own
         return replace(own, suspects=FactIndex.of(graph.facts[is_suspect], *graph.sizes))
@@ -100,7 +105,8 @@ class Run:
 
         `probability` is the chance of being the answer. Over all candidates it sums to
         `answerable`, the chance that the question has an answer missing at all. The options are
-        those of `run.asking.Options`: `candidates`, `concept`, `context` and `attributes`.
+        those of `run.asking.Options`: `candidates`, `concept`, `context`, `attributes` and `exact`.
+        `include_known` ranks known facts too, and `by_member` adds each member's own list.
         """
         wanted = asking.Options(k, include_known, by_member, **options)
         return self._asker.one([head, relation, tail], wanted)
@@ -113,15 +119,16 @@ class Run:
         """
         return self._asker.many(source, asking.Options(k, **options))
 
-    def score(self, source: Source) -> pd.DataFrame:
+    def score(self, source: Source, exact: bool = False) -> pd.DataFrame:
         """For each row of a file or DataFrame of triples: its `probability` of being true,
         `verdict`, `known`, `agreement` and the members' votes.
 
-        A row with an unknown label has no probability, and `error` says why.
+        A row with an unknown label has no probability, and `error` says why. `exact` ranks among
+        all entities on a graph of any size.
         """
         ids = self.graph.ids(table := read_triples(source))
         is_fine = (ids >= 0).all(axis=1)
-        judged = self._classified(ids[is_fine]).set_axis(table.index[is_fine])
+        judged = self._classified(ids[is_fine], exact).set_axis(table.index[is_fine])
         scored = table.join(judged.astype({"verdict": "boolean", "known": "boolean"}))
         scored["error"], scored.attrs = asking.unknown_parts(ids), table.attrs
         return scored
@@ -136,7 +143,9 @@ class Run:
         wanted = Options(k, **options)
         best = self.completer.most_probable(wanted)
         found, graph = best[TRIPLE].to_numpy(), self.graph
-        votes = self._classified(found).drop(columns=["probability", "verdict", "known"])
+        votes = self._classified(found, wanted.exact).drop(
+            columns=["probability", "verdict", "known"]
+        )
         table = graph.labelled(found, probability=best["probability"], **votes)
         table["support"] = [
             "; ".join(graph.sentences(own)) for own in self.completer.support(found)
@@ -252,12 +261,12 @@ class Run:
         if "test" in self.graph.drawn:
             return self.metrics
         measures = Measures(self.graph, self.committee, self.verbose, folded=True)
-        found = measures.ranking() | measures.probabilities(self.calibration, np.inf)
+        found = measures.ranking() | measures.probabilities(self.calibration, np.inf, self.index)
         return self.metrics | {key: own for key, own in found.items() if key != "ranks"}
 
-    def export(self, to: str | Path, k: int = DEFAULT_K) -> Path:
+    def export(self, to: str | Path, k: int = DEFAULT_K, exact: bool = False) -> Path:
         """Write a SavedModel that gives k answers a question as the next version under `to`."""
-        return export(self._welcome, Path(to).expanduser(), k)
+        return export(self._welcome, Path(to).expanduser(), k, exact)
 
     @cached_property
     def completer(self) -> Completer:
@@ -283,12 +292,13 @@ class Run:
     def _asker(self) -> asking.Asker:
         return asking.Asker(self._cached, lambda: self._welcome, self.verbose)
 
-    def _classified(self, facts: np.ndarray) -> pd.DataFrame:
+    def _classified(self, facts: np.ndarray, exact: bool = False) -> pd.DataFrame:
         if not len(facts):
             return self._classified(self.graph.train[:1])[:0]
         is_shown = self.verbose and len(facts) > 5000
+        knowledge = self.knowledge.exact if exact else self.knowledge
         with progress_bar("scoring", 2 * len(facts), "questions", is_shown) as bar:
-            evidence = self.knowledge.scan_evidence(questions(facts), bar)
+            evidence = knowledge.scan_evidence(questions(facts), bar)
         judged = classify(self.knowledge, tf.constant(facts, tf.int32), evidence)
         return pd.DataFrame({name: column.numpy() for name, column in judged.items()})
 
@@ -307,4 +317,12 @@ def load(path: str | Path, verbose: bool = False) -> Run:
     arrays = load_arrays(folder.calibration)
     with reading(folder.calibration):
         calibration = from_arrays(migration.calibration(arrays, committee.members))
-    return Run(Graph.load(folder.path), committee, calibration, folder, verbose)
+    recipe = load_recipe(folder.config)
+    index = Index(load_arrays(folder.index), recipe.retrieval) if folder.index.exists() else None
+    wrong = load_arrays(folder.audit)["wrong"] if folder.audit.exists() else None
+    graph = Graph.load(folder.path)
+    run = Run(
+        graph, committee, calibration, folder, verbose, recipe=recipe, index=index, wrong=wrong
+    )
+    run.metrics = folder.read_metrics()
+    return run

@@ -1,7 +1,6 @@
 """The exported model: labels in, labels out, one row for each question."""
 
 from dataclasses import replace
-from typing import Any
 
 import tensorflow as tf
 
@@ -27,9 +26,9 @@ class Servable(tf.Module):
     The methods named in `INPUTS` work on ids, and `signatures` wraps them in labels.
     """
 
-    def __init__(self, welcome: Welcome, k: int) -> None:
+    def __init__(self, welcome: Welcome, k: int, exact: bool) -> None:
         super().__init__()
-        knowledge = welcome.knowledge
+        knowledge = welcome.knowledge.exact if exact else welcome.knowledge.for_best(k)
         self.entities = Labels(knowledge.graph.entities)
         self.relations = Labels(knowledge.graph.relations)
         calibration = tf.nest.map_structure(tf.Variable, knowledge.calibration)
@@ -38,8 +37,13 @@ class Servable(tf.Module):
         own = replace(knowledge, calibration=calibration)
         self._knowledge, self._welcome, self._k = own, view(welcome, knowledge=own), k
         self.guides = [*tf.nest.flatten(welcome.guides), own.usual]
-        triples = [tf.TensorSpec([None, 3], tf.int32)]  # traced once, for two signatures
+        self.guides += own.retriever.variables if own.retriever else []
+        triples = [tf.TensorSpec([None, 3], tf.int32)]  # each is traced once, for two signatures
         self._classify = tf.function(lambda ids: classify(own, ids), triples, autograph=False)
+        pairs = [tf.TensorSpec([None], tf.int32)] * 2
+        self._predict = tf.function(
+            lambda anchors, directed: predict(own, anchors, directed, k), pairs, autograph=False
+        )
         # `lineage` reads the last table, in exports of any age.
         indexes = (own.suspects, own.retracted, own.trained, own.known)
         weights = [*own.committee.weights, *own.constraints.weights, *own.reasoner.weights]
@@ -51,13 +55,15 @@ class Servable(tf.Module):
         return {**concrete, DEFAULT_SIGNATURE: concrete["predict_tails"]}
 
     def predict_tails(self, head: tf.Tensor, relation: tf.Tensor) -> Outputs:
-        return self._ranked(self.entities, predict, head, 2 * relation + TAIL)
+        return self._ranked(self.entities, self._predict(head, 2 * relation + TAIL))
 
     def predict_heads(self, relation: tf.Tensor, tail: tf.Tensor) -> Outputs:
-        return self._ranked(self.entities, predict, tail, 2 * relation + HEAD)
+        return self._ranked(self.entities, self._predict(tail, 2 * relation + HEAD))
 
     def predict_relations(self, head: tf.Tensor, tail: tf.Tensor) -> Outputs:
-        return self._ranked(self.relations, relate, head, tail, classify=self._classify)
+        return self._ranked(
+            self.relations, relate(self._knowledge, head, tail, self._k, self._classify)
+        )
 
     def score_triples(self, head: tf.Tensor, relation: tf.Tensor, tail: tf.Tensor) -> Outputs:
         return self._classify(tf.stack([head, relation, tail], 1))
@@ -73,8 +79,7 @@ class Servable(tf.Module):
     def embed(self, entity: tf.Tensor) -> Outputs:
         return {"embedding": embed(self._knowledge.committee, entity)}
 
-    def _ranked(self, labels: Labels, task: Any, *question: tf.Tensor, **more: Any) -> Outputs:
-        found = task(self._knowledge, *question, self._k, **more)
+    def _ranked(self, labels: Labels, found: Outputs) -> Outputs:
         found |= {n: tf.ensure_shape(found[n], [None, self._k]) for n in ("ids", "probabilities")}
         return labels.texts(found.pop("ids"), "{}s") | found
 

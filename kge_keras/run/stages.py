@@ -43,7 +43,7 @@ class Stages:
         strategy: tf.distribute.Strategy | None = None,
     ) -> None:
         self.recipe, self.monitor, self.checkpoints = recipe, monitor, checkpoints
-        self.strategy = strategy
+        self.strategy = strategy or tf.distribute.get_strategy()
         self.graph, self.described = graph, Descriptions(graph, monitor.verbose)
         self.context = self._context(graph.train)
         self.valid, self.num_trained = graph.learnable_valid, graph.num_trained_entities
@@ -105,7 +105,7 @@ class Stages:
             if beaten := yield_to_best(committee, *fitted_on):
                 committee = committee.with_members([m for m in members if m.name not in beaten])
                 self.left_out += beaten
-        if "second_look" in tried:
+        if "second_look" in tried and len(self.valid) >= recipe.ensemble.second_look_facts:
             committee = with_second_look(committee, self.context, self.valid, self.known)
             self.left_out += [] if committee.reranker() else ["second_look"]
         if self.monitor.logs and (validate := self._validator(committee, ["committee"])):

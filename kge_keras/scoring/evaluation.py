@@ -46,7 +46,7 @@ class Evaluator:
             if "committee" in self.names:  # asking for it computes it
                 scores["committee"] = block.committee
             ranked = (scores[name] for name in self.names)
-            return [ranks_of(answers, own, others, block.xla, num_candidates) for own in ranked]
+            return [ranks_of(block, answers, own, others, num_candidates) for own in ranked]
 
         self._scan = Scan(committee, reduce)
 
@@ -98,14 +98,21 @@ def other_answers(
 
 
 def ranks_of(
-    answers: Ids, scores: tf.Tensor, others: tf.Tensor, xla: bool, limit: int | None
+    block: Block, answers: Ids, scores: tf.Tensor, others: tf.Tensor, limit: int | None
 ) -> tf.Tensor:
-    """Raw and filtered ranks [questions, 2] among the ids below `limit`."""
+    """Raw and filtered ranks [questions, 2] among the columns below `limit`. `answers` are columns,
+    and `others` rows of (question, column). Among retrieved candidates, they are estimates."""
     target = tf.gather(scores, answers, batch_dims=1)
     rows = others[:, 0]
     skipped = _halves_ahead(tf.gather_nd(scores, others), tf.gather(target, rows))
+    if block.counts is None:
+        raw = _all_ahead(scores, target, limit, xla=block.xla)
+    else:
+        counts = tf.cast(tf.round(block.counts), tf.int32)
+        skipped *= tf.gather_nd(counts, others)
+        raw = tf.reduce_sum(counts * _halves_ahead(scores, target[:, None]), 1)
+    raw -= _halves_ahead(target, target)
     skipped = tf.math.unsorted_segment_sum(skipped, rows, tf.size(answers))
-    raw = _all_ahead(scores, target, limit, xla=xla) - _halves_ahead(target, target)
     return 1 + tf.cast(tf.stack([raw, raw - skipped], 1), tf.float64) / 2
 
 

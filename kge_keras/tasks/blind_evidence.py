@@ -13,6 +13,7 @@ from kge_keras.graph.directed import group
 from kge_keras.model import Committee, Context, FactIndex, Ids, Member, traced
 from kge_keras.model.members.bilinear import ComplEx
 from kge_keras.model.members.structure import Structure
+from kge_keras.model.sharing import shared
 from kge_keras.recipes import MemberRecipe
 from kge_keras.training.loop import Trainer
 
@@ -73,8 +74,8 @@ def _features(members: list[Member], asked: np.ndarray) -> np.ndarray:
     is_kept = [name not in COUNTS for member in members for name in member.FEATURES] + [True]
     order, graph = np.lexsort(asked.T[:2]), traced(describe, (None, 3))
     parts = np.array_split(asked[order], len(asked) // AT_ONCE + 1)
-    found = np.concatenate([graph(tf.constant(part)).numpy()[:, is_kept] for part in parts])
-    return found[np.argsort(order)]
+    found = shared(lambda part: [graph(tf.constant(part)).numpy()[:, is_kept]], parts, 2)
+    return np.concatenate([own for (own,) in found])[np.argsort(order)]
 
 
 def _by_embeddings(context: Context, bar: tqdm) -> np.ndarray:
@@ -84,8 +85,9 @@ def _by_embeddings(context: Context, bar: tqdm) -> np.ndarray:
     folds = rng.permutation(len(judged)) % settings.folds
     asked, found = questions(judged).astype(np.int32), np.zeros((2 * len(judged), 4), np.float32)
     rivals = rng.permutation(context.sizes[0])[:RIVALS]
-    for fold in range(settings.folds):
-        facts = judged[folds != fold]
+
+    def judge_fold(rows: np.ndarray) -> list[np.ndarray]:
+        facts = judged[folds != folds[rows[0] % len(judged)]]
         batch_size = int(np.clip(len(facts) // 512 * 32, 32, 1024))
         epochs = max(settings.epochs, min(30, MIN_STEPS * batch_size // max(1, len(facts))))
         stage = replace(JUDGE, dim=settings.dim, epochs=epochs, batch_size=batch_size)
@@ -94,11 +96,18 @@ def _by_embeddings(context: Context, bar: tqdm) -> np.ndarray:
         trainer = Trainer(Committee([judge]), facts, context.sizes[0], stage, seed)
         for _ in range(epochs):
             trainer.epoch()
-        rows = rng.permutation(np.flatnonzero(np.tile(folds, 2) == fold))
         places, is_real = group(asked[rows, 1], PEERS)
+        verdicts = np.zeros((len(rows), 4), np.float32)
         for start in range(0, len(places), step := AT_ONCE // PEERS):
-            own, real = rows[places[start : start + step]], is_real[start : start + step]
-            found[own[real]] = _compared(judge, asked[own], real, rivals)[real]
+            own, real = places[start : start + step], is_real[start : start + step]
+            verdicts[own[real]] = _compared(judge, asked[rows[own]], real, rivals)[real]
+        return [verdicts]
+
+    parts = [
+        rng.permutation(np.flatnonzero(np.tile(folds, 2) == fold)) for fold in range(settings.folds)
+    ]
+    for (verdicts,), rows in zip(shared(judge_fold, parts), parts, strict=True):
+        found[rows] = verdicts
         bar.update()
     return found
 

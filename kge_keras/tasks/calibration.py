@@ -10,7 +10,7 @@ from kge_keras.graph import Graph, Renumbering, rows_of
 from kge_keras.graph.corruption import Corrupter
 from kge_keras.io.migration import Arrays
 from kge_keras.model import Committee, FactIndex
-from kge_keras.scoring import affordable_facts
+from kge_keras.scoring import Index, affordable_facts
 from kge_keras.tasks import classify, predict, relate, suggest
 from kge_keras.tasks.knowledge import Calibration, Knowledge
 
@@ -18,20 +18,24 @@ MAX_FACTS, MAX_QUESTIONS = 4000, 16_000
 MAX_SCORES = 5 * 10**8  # ranked for one fit
 
 
-def calibrate(committee: Committee, graph: Graph, seed: int = 0) -> Calibration:
-    """With no validation facts, this gives coefficients that merely keep the committee's order."""
+def calibrate(
+    committee: Committee, graph: Graph, seed: int = 0, index: Index | None = None
+) -> Calibration:
+    """With no validation facts, this gives coefficients that merely keep the committee's order.
+    With an `index`, they are fitted on the candidates that it retrieves."""
     rng, limit = np.random.default_rng(seed), graph.num_trained_entities
-    most = min(MAX_FACTS, affordable := affordable_facts(len(graph.entities), MAX_SCORES, 250))
+    scanned = affordable_facts(len(graph.entities), MAX_SCORES, 250)
+    most = min(MAX_FACTS, affordable := MAX_QUESTIONS if index else scanned)
     facts, calibration = rng.permutation(graph.learnable_valid)[:most], unfitted(committee)
     if not len(facts):
         return calibration
     # Test facts that the final model will know must not pass for false triples.
     given = graph.facts if "test" in graph.drawn else np.concatenate([graph.train, graph.valid])
     known = FactIndex.of(given, *graph.sizes)
-    calibration |= predict.fit_softmax(committee, facts, known, limit)
+    calibration |= predict.fit_softmax(committee, facts[:scanned], known, limit)
     # As for a user's question, the triple in hand is news.
     knowledge = Knowledge.of(graph, committee, calibration, graph.train, graph.train)
-    knowledge = replace(knowledge, num_candidates=limit)
+    knowledge = replace(knowledge, num_candidates=limit).retrieving(index)
     # A list of completions depends on how many facts are missing, so it is fitted with only as
     # many missing as the final model will find.
     learned = FactIndex.of(graph.learned, *graph.sizes) if graph.drawn else knowledge.known

@@ -8,7 +8,6 @@ from kge_keras.fitting import Named, Prior, Regression
 from kge_keras.graph import HEAD, TAIL, questions
 from kge_keras.graph.corruption import Corrupter
 from kge_keras.model import Committee, Ids, log_sigmoid
-from kge_keras.scoring import scan_in_graph
 from kge_keras.tasks.knowledge import EVIDENCE, NATS, Calibration, Knowledge, violation_priors
 
 AGREES_FROM = 1 / 10.25  # a member agrees with what it ranks in its top ten, however 1/10 rounds
@@ -49,7 +48,7 @@ def classify(
         dtypes = Named(EVIDENCE, tf.float32), Named(knowledge.vote_names, tf.float32)
         both = [heads, tails], [2 * relations + TAIL, 2 * relations + HEAD], [tails, heads]
         columns = (tf.concat(own, 0) for own in both)
-        evidence = scan_in_graph(knowledge.committee, knowledge.evidence, dtypes, *columns)
+        evidence = knowledge.scan_evidence.in_graph(dtypes, *columns)
     fitted, threshold = (knowledge.calibration[n].rows(relations) for n in ("verdict", "threshold"))
     probability = tf.sigmoid(fitted.dot(_features(*evidence) | knowledge.violations(triples)))
     is_known = knowledge.known.holds(triples)

@@ -19,10 +19,13 @@ from kge_keras.io.progress import progress_bar
 from kge_keras.io.sources import read_triples
 from kge_keras.model import FactIndex
 from kge_keras.tasks.knowledge import Knowledge
+from kge_keras.tasks.prospects import search_promising
 from kge_keras.tasks.search import Search
 from kge_keras.tasks.support import support
 
-MAX_SIFTED, SIFTED_AT_ONCE = 500_000, 8192  # questions
+MIN_SIFTED, SIFTED_PER_QUESTION = 500_000, 20  # a bounded search chooses among so many questions
+MAX_RETRIEVED = 1_500_000  # questions, in a search that retrieves and is given no bound
+MAX_LISTED = 20_000_000  # of all pairs' questions
 SUPPORTED_AT_ONCE = 2048
 LONGER = (5, 40)  # times k
 
@@ -36,13 +39,12 @@ class Options:
     entities: Iterable[str] | None = None  # only facts that name one of these
     skip_relations: Iterable[str] | None = None  # no facts of these
     skip_entailed: bool = False  # none that follows by logic from the facts
-    max_repeats: int | None = (
-        None  # rows that share a head and a relation, or a relation and a tail
-    )
+    max_repeats: int | None = None  # of a head with a relation, or a relation with a tail
     min_probability: float = 0.0
     rejected: Source | None = None  # triples never to suggest; with decisions, the rejected ones
     all_pairs: bool = False  # every pair of entities, not only the candidates by concept
     max_scores: float = np.inf  # beyond this many triples, search only the most promising questions
+    exact: bool = False  # score every entity, and skip no question but for that bound
 
     def __post_init__(self) -> None:
         require_count(self.k)
@@ -72,7 +74,14 @@ class Completer:
             refused = np.concatenate([refused, graph.ids(_rejected(options.rejected))])
         refusals = FactIndex.of(refused[(refused >= 0).all(axis=1)], *graph.sizes)
         strays = (refused < 0).any(axis=1).sum()
-        asked, share = self._questions(options, named)
+        knowledge = self.knowledge.exact if options.exact else self.knowledge
+        retriever = knowledge.retriever
+        most = options.max_scores / (retriever.settings.width if retriever else len(graph.entities))
+        until_settled = bool(retriever) and most == np.inf
+        first, others, total = self._questions(options, named, most)
+        most = max(1, int(min(MAX_RETRIEVED if until_settled else most, total)))
+        if most >= total and not until_settled:
+            first, others = np.concatenate([first, others]), others[:0]
 
         def allow(*found: np.ndarray) -> np.ndarray:
             is_candidate = options.all_pairs or self.candidates.allow(*found)
@@ -83,18 +92,21 @@ class Completer:
 
         # A cap takes rows out of a longer list, which grows until enough are left.
         for more in LONGER if options.max_repeats else (1,):
-            with progress_bar("completing", len(asked), "questions", self.verbose) as bar:
+            with progress_bar("completing", most, "questions", self.verbose) as bar:
                 k = more * options.k
-                search = Search(self.knowledge, allow, named, k, options.min_probability, bar)
-                search.ask(asked)
+                search = Search(knowledge, allow, named, k, options.min_probability, bar)
+                search.ask_next(first[:most])
+                search_promising(search, others, most - search.num_asked, until_settled)
+                bar.total = bar.n
             is_all = len(best := search.table()) < k
             if options.max_repeats:
                 best = best[within_repeats(best[TRIPLE].to_numpy(), options.max_repeats)]
             if is_all or len(best) >= options.k:
                 break
+        share = min(1.0, search.num_asked / total) if total else 1.0
         notes = {
             f"Rejected rows skipped for an unknown label: {strays:,}.": strays,
-            f"Only {len(asked):,} promising questions were searched.": share < 1,
+            f"Only {search.num_asked:,} promising questions were searched.": share < 1,
             "So many triples are about equally probable that not all were compared: the list may "
             "lack some as good as its last.": not search.is_exact,
             f"So few repeats leave only {len(best):,} of the best {k:,}.": not is_all
@@ -102,7 +114,7 @@ class Completer:
         }
         best = best.head(options.k).reset_index(drop=True)
         told = [note for note, applies in notes.items() if applies]
-        best.attrs = {"share": share, "exact": search.is_exact, "notes": told}
+        best.attrs = {"share": share, "exact": search.is_exact and not retriever, "notes": told}
         return best
 
     def support(self, found: np.ndarray) -> list[np.ndarray]:
@@ -115,8 +127,11 @@ class Completer:
         )
         return [chain[chain[:, 0] >= 0] for own in chains for chain in own[:, 0]]
 
-    def _questions(self, options: Options, entities: np.ndarray | None) -> tuple[np.ndarray, float]:
-        """The rows of (anchor, directed) to search, and their share of all."""
+    def _questions(
+        self, options: Options, entities: np.ndarray | None, most: float
+    ) -> tuple[np.ndarray, np.ndarray, int]:
+        """Rows of (anchor, directed): those about the named entities, and the others from which
+        to choose the `most` that are searched. Then the number of all."""
         (size, num_relations), rng = self.graph.sizes, np.random.default_rng
         relations = _ids(self.graph.relations, options.relations)
         relations = np.arange(num_relations) if relations is None else relations
@@ -125,24 +140,17 @@ class Completer:
         directed = np.concatenate([2 * relations + TAIL, 2 * relations + HEAD])
         asked = self.candidates.questions[np.isin(self.candidates.questions[:, 1], directed)]
         total = size * len(directed) if options.all_pairs else len(asked)
-        share = min(1.0, options.max_scores / max(1, total * size))
-        sifted = max(MAX_SIFTED, count := max(1, int(share * total)))
+        sifted = int(min(max(MIN_SIFTED, SIFTED_PER_QUESTION * most), total))
         if options.all_pairs:  # too many to list, perhaps: only those that could be sifted
+            sifted = min(sifted, MAX_LISTED) if most < total or self.knowledge.retriever else sifted
             anchors = rng(0).permutation(size)[: sifted // max(1, len(directed)) + 1]
             anchors = anchors if entities is None else np.union1d(anchors, entities)
             asked = every_question(anchors, directed)
-        if share == 1:
-            return asked, share
-        # Questions about the named entities come first. Those that promise alike go by chance.
         is_own = np.isin(asked[:, 0], [] if entities is None else entities)
-        others = rng(0).permutation(asked[~is_own])[:sifted]
-        promise = np.zeros(len(others))
-        for start in range(0, len(others), SIFTED_AT_ONCE):
-            part = tf.unstack(tf.constant(others[start : start + SIFTED_AT_ONCE], tf.int32), axis=1)
-            guesses = self.knowledge.reasoner.promise(part[0], part[1], self.knowledge.known)
-            promise[start : start + SIFTED_AT_ONCE] = guesses
-        others = others[np.argsort(-promise, kind="stable")]
-        return np.concatenate([asked[is_own], others])[:count], share
+        others = asked[~is_own]
+        if sifted < len(others):
+            others = others[np.sort(rng(0).permutation(len(others))[:sifted])]
+        return asked[is_own], others, total
 
 
 def _rejected(source: Source) -> pd.DataFrame:

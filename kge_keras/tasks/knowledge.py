@@ -1,6 +1,7 @@
 """What every task draws on: the committee, the known facts and the calibration."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -20,7 +21,7 @@ from kge_keras.model import (
     log_sigmoid,
 )
 from kge_keras.model.members.structure import Structure
-from kge_keras.scoring import Block, Scan, hide, other_answers, ranks_of
+from kge_keras.scoring import Block, Index, Retriever, Scan, hide, other_answers, ranks_of
 
 NATS = 5.0  # log-probabilities are divided by this, to be of the size of the other features
 MAX_GAP = 15.0
@@ -44,6 +45,7 @@ class Knowledge:
     retracted: FactIndex | None = None  # the triples that are known to be false
     suspects: FactIndex | None = None  # the known facts that are too doubtful to cite
     num_candidates: int | None = None  # only the ids below this share in a question's probability
+    retriever: Retriever | None = None  # with none, every entity is scored
 
     @classmethod
     def of(
@@ -66,17 +68,36 @@ class Knowledge:
     def evidence(self, block: Block, answers: Ids) -> tuple[Named, Named]:
         """What one question says of a triple: `EVIDENCE`, and each member's reciprocal rank."""
         others = other_answers(self.trained, block, answers)
-        own = tf.stack([tf.range(tf.size(answers)), answers], 1)
+        own = block.places(tf.stack([tf.range(tf.size(answers)), answers], 1))
+        places, limit = block.places(others), self.num_candidates
         score = self.inverse_temperature(block) * tf.gather_nd(block.committee, own)
-        rivals = self.log_total(block, hide(block.committee, tf.concat([others, own], 0)))
+        rivals = self.log_total(block, hide(block.committee, tf.concat([places, own], 0)))
         lead = tf.clip_by_value(score - rivals, -4 * MAX_GAP, MAX_GAP)
         rank, *ranks = (
-            tf.cast(ranks_of(answers, s, others, block.xla, self.num_candidates)[:, 1], tf.float32)
-            for s in (block.committee, *block.members)
+            tf.cast(ranks_of(block, own[:, 1], scores, places, limit)[:, 1], tf.float32)
+            for scores in (block.committee, *block.members)
         )
         features = {"share": log_sigmoid(lead) / NATS, "rank": -tf.math.log(rank) / NATS}
         votes = Named(self.vote_names, 1 / tf.stack(ranks, 1))
-        return Named.of(features | self.beside_known(block, others, score)), votes
+        return Named.of(features | self.beside_known(block, others, places, score)), votes
+
+    def scan(self, reduce: Callable, answered: bool = False) -> Scan:
+        return Scan(self.committee, reduce, self.retriever, answered)
+
+    def retrieving(self, index: Index | None) -> "Knowledge":
+        """The same, with only retrieved candidates scored if there is an index."""
+        if not index:
+            return self
+        retriever = Retriever(self.committee, index, self.trained, self.num_candidates)
+        return replace(self, retriever=retriever, num_candidates=None)
+
+    def for_best(self, k: int) -> "Knowledge":
+        """A list that is long beside the retrieved candidates is made from all."""
+        return self.exact if self.retriever and 4 * k > self.retriever.settings.probed else self
+
+    @cached_property
+    def exact(self) -> "Knowledge":
+        return replace(self, retriever=None) if self.retriever else self
 
     @property
     def vote_names(self) -> tuple[str, ...]:
@@ -85,12 +106,12 @@ class Knowledge:
     @cached_property
     def scan_evidence(self) -> Scan:
         """Maps rows of (anchor, directed, answer) to their `evidence`."""
-        return Scan(self.committee, self.evidence)
+        return self.scan(self.evidence, answered=True)
 
     @cached_property
     def scan_features(self) -> Scan:
         """The same without the members' ranks, which cost as much again."""
-        return Scan(self.committee, lambda block, answers: self.evidence(block, answers)[0])
+        return self.scan(lambda block, answers: self.evidence(block, answers)[0], answered=True)
 
     def violations(self, triples: Ids | np.ndarray) -> Named:
         found = self.constraints.of_triples(self.known, tf.cast(triples, tf.int32))
@@ -126,16 +147,20 @@ class Knowledge:
         # The two reductions stay outside XLA, where they would be five times slower.
         scores, factor = scores[:, : self.num_candidates], self.inverse_temperature(block)
         top = tf.reduce_max(scores, 1)
-        total = tf.reduce_sum(_shares(scores, top, factor, xla=block.xla), 1)
+        shares = _shares(scores, top, factor, xla=block.xla)
+        total = tf.reduce_sum(shares if block.counts is None else shares * block.counts, 1)
         return factor * top + tf.math.log(total)
 
     def beside_known(
-        self, block: Block, pairs: tf.Tensor, score: tf.Tensor
+        self, block: Block, pairs: tf.Tensor, places: tf.Tensor, score: tf.Tensor
     ) -> dict[str, tf.Tensor]:
-        """Whether and how many answers are known, and how `score` compares with theirs."""
+        """Whether and how many answers are known, and how `score` compares with theirs. `places`
+        are the block's for those `pairs`."""
         rows, size = pairs[:, 0], tf.size(score)
         count = tf.math.unsorted_segment_sum(tf.ones_like(rows, tf.float32), rows, size)
-        usual = tf.math.unsorted_segment_mean(tf.gather_nd(block.committee, pairs), rows, size)
+        usual = tf.math.unsorted_segment_mean(
+            tf.gather_nd(block.committee, places), places[:, 0], size
+        )
         gap = tf.clip_by_value(score - self.inverse_temperature(block) * usual, -MAX_GAP, MAX_GAP)
         return counted(count) | {"gap": tf.sign(count) * gap / NATS}
 

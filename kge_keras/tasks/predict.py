@@ -9,7 +9,7 @@ from kge_keras.fitting import Named, Prior, Regression, Shortlists, negative_log
 from kge_keras.graph import questions
 from kge_keras.model import IGNORED, VIOLATIONS, Committee, FactIndex, Ids
 from kge_keras.recipes import Ensemble
-from kge_keras.scoring import Block, hide, scan_in_graph, top_k
+from kge_keras.scoring import Block, hide
 from kge_keras.tasks.knowledge import Calibration, Knowledge, counted
 
 PRIOR = float(np.log(9))  # log-odds that a question which someone asks lacks an answer
@@ -36,6 +36,7 @@ def predict(
     """As `shared_out` gives them, and with `by_member` each member's own best ids.
 
     Only the entities marked in `allowed` are listed, with the probabilities that they had anyway.
+    That needs a knowledge that is `exact`.
     """
     lists = [f"by_{member.name}" for member in knowledge.committee.members if by_member]
 
@@ -43,7 +44,7 @@ def predict(
         return best_answers(knowledge, block, k, include_known, lists, allowed)
 
     dtypes = {"shares": tf.float32} | dict.fromkeys(["ids", *lists], tf.int32)
-    found = scan_in_graph(knowledge.committee, reduce, dtypes, anchors, directed)
+    found = knowledge.scan(reduce).in_graph(dtypes, anchors, directed)
     features = _features(knowledge, anchors, directed)
     answerable = tf.sigmoid(knowledge.calibration["answerable"].rows(directed).dot(features))
     if include_known:
@@ -62,9 +63,10 @@ def best_answers(
     """The best `ids` and their log `shares`, and each member's own best under a key of `lists`."""
     scores = [block.committee, *block.members[: len(lists)]]
     for index in filter(None, (knowledge.retracted, None if include_known else knowledge.known)):
-        scores = [hide(own, index.pairs(block.anchors, block.directed)) for own in scores]
+        places = block.places(index.pairs(block.anchors, block.directed))
+        scores = [hide(own, places) for own in scores]
     listed = (own if allowed is None else tf.where(allowed, own, IGNORED) for own in scores)
-    (ids, best), *others = (top_k(own, k) for own in listed)
+    (ids, best), *others = (block.best(own, k) for own in listed)
     shares = knowledge.inverse_temperature(block)[:, None] * best
     shares -= knowledge.log_total(block, scores[0])[:, None]
     by_member = {name: own[0] for name, own in zip(lists, others, strict=True)}

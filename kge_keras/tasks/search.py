@@ -11,7 +11,7 @@ from tqdm import tqdm
 
 from kge_keras.graph import questions, triples, turned
 from kge_keras.io.cells import TRIPLE
-from kge_keras.scoring import Block, Scan
+from kge_keras.scoring import Block
 from kge_keras.tasks import suggest
 from kge_keras.tasks.knowledge import NATS, Knowledge
 from kge_keras.tasks.suggest import KNOTS, MAX_RAISE, bent, first_logits, propose, reranked_logits
@@ -46,29 +46,53 @@ class Search:
         self._ceiling = float(expit(self._curve["ceiling"][0]))
         # The log-odds that are needed to join the list, and the list so far.
         self._floor = self._logits(least) if least else -np.inf
-        self._best = pd.DataFrame(np.empty((0, 3), np.int32), columns=TRIPLE).assign(logit=0.0)
+        self._best = pd.DataFrame(np.empty((0, 3), np.int32), columns=TRIPLE).assign(
+            logit=0.0, turn=0
+        )
+        # Of each triple that was reranked: its question's turn, and its log-odds.
+        self.num_asked, self._reranked = 0, [np.empty((2, 0))]
         chosen = None if named is None else tf.constant(np.isin(np.arange(self._size), named))
 
         def reduce(block: Block, width: tf.Tensor) -> list[tf.Tensor]:
-            allowed = None if chosen is None else tf.gather(chosen, block.anchors)[:, None] | chosen
+            allowed = None
+            if chosen is not None:
+                ends = block.anchors[:, None], tf.maximum(block.ids, 0)
+                allowed = tf.logical_or(*(tf.gather(chosen, own) for own in ends))
             ids, *found = propose(knowledge, block, width[0], allowed, -tf.ones_like(width))
             logits = first_logits(knowledge.calibration["missing"].rows(block.directed), *found)
             return [ids, tf.where(ids < 0, -np.inf, logits)]
 
-        self._scan = Scan(knowledge.committee, reduce)
+        self._scan = knowledge.scan(reduce)
 
-    def ask(self, asked: np.ndarray, done: int = 0) -> None:
-        """Take up rows of (anchor, directed), whose first `done` candidates have been seen to."""
+    def ask_next(self, asked: np.ndarray) -> None:
+        """Take up rows of (anchor, directed). Questions are numbered in turn, over all calls."""
+        self._ask(np.column_stack([asked, self.num_asked + np.arange(len(asked))]))
+        self.num_asked += len(asked)
+
+    def yields(self, softness: float) -> np.ndarray:
+        """For each question so far, about how many of its triples are good enough for the list."""
+        turns, logits = np.concatenate(self._reranked, axis=1)
+        floor = max(self._floor, logits.min(initial=0))
+        return np.bincount(turns.astype(int), expit((logits - floor) / softness), self.num_asked)
+
+    def share_found_since(self, turn: int) -> float:
+        """Of the list's k places, those that later questions filled, or could still fill."""
+        is_open = len(self._best) < self.k and self._floor == -np.inf
+        return 1.0 if is_open else (self._best["turn"] >= turn).sum() / self.k
+
+    def _ask(self, asked: np.ndarray, done: int = 0) -> None:
+        """For rows of (anchor, directed, turn), whose first `done` candidates have been seen to."""
         width = min(done * GROWTH or FIRST_WIDTH, self._size)
         step = max(1, MAX_CANDIDATES // width)
+        asked = asked[np.argsort(asked[:, 1], kind="stable")] if self.knowledge.retriever else asked
         for part in (asked[at : at + step] for at in range(0, len(asked), step)):
-            ids, logits = self._scan(np.insert(part, 2, width, axis=1), self.bar)
+            ids, logits = self._scan(np.insert(part[:, :2], 2, width, axis=1), self.bar)
             if not self._rerank(part, ids[:, done:], logits[:, done:]):
                 self.is_exact = False
             elif width < self._size:  # a question whose last is still in the running may hold more
                 unfinished = part[logits[:, -1] + MAX_RAISE > self._floor]
                 self.bar.total += len(unfinished)
-                self.ask(unfinished, width)
+                self._ask(unfinished, width)
 
     def table(self) -> pd.DataFrame:
         """Columns head, relation and tail, as ids, and probability."""
@@ -82,12 +106,12 @@ class Search:
         allowance = PER_QUESTION * len(asked) + PER_ROW * self.k
         for start in range(0, len(order), RERANKED_AT_ONCE):
             rows, columns = np.divmod(order[start : start + RERANKED_AT_ONCE], ids.shape[1])
-            found, first = np.column_stack([asked[rows], ids[rows, columns]]), logits[rows, columns]
+            found, first = np.c_[asked[rows, :2], ids[rows, columns]], logits[rows, columns]
             if not (keep := first + MAX_RAISE > self._floor).any():
                 break
             if allowance <= 0:
                 return False
-            found, first = found[keep], first[keep]
+            found, first, turns = found[keep], first[keep], asked[rows[keep], 2]
             fitted = knowledge.calibration["rerank"].rows(found[:, 1])
             violations = suggest.schema_features(knowledge, found)
             keep = self.allow(*found.T) & ~knowledge.known.contains(*found.T).numpy()
@@ -103,16 +127,18 @@ class Search:
                 most = knowledge.calibration["lacking"]
                 lacking = most["bias"][0] + most["answers"][0] * np.expm1(evidence["answers"])
                 cap = self._logits(lacking * np.exp(NATS * evidence["share"], dtype=float))
-                self._add(triples(*found[keep].T), np.minimum(final, cap))
+                self._add(triples(*found[keep].T), np.minimum(final, cap), turns[keep])
         return True
 
     def _logits(self, probability: Any) -> np.ndarray:
         curved = logit(np.minimum(1, probability / self._ceiling))
         return np.interp(curved, bent(self._curve, KNOTS), KNOTS, None, np.inf)
 
-    def _add(self, found: np.ndarray, logits: np.ndarray) -> None:
-        new = pd.DataFrame(found, columns=TRIPLE).assign(logit=logits)[logits >= self._floor]
-        table = pd.concat([self._best, new])
+    def _add(self, found: np.ndarray, logits: np.ndarray, turns: np.ndarray) -> None:
+        self._reranked.append(np.stack([turns, logits]))
+        new = pd.DataFrame(found, columns=TRIPLE).assign(logit=logits, turn=turns)
+        table = pd.concat([self._best, new[logits >= self._floor]])
+        table["turn"] = table.groupby(TRIPLE)["turn"].transform("min")
         table = table.sort_values(["logit", *TRIPLE], ascending=[False, True, True, True])
         self._best = table.drop_duplicates(TRIPLE).head(self.k)
         if len(self._best) == self.k:
@@ -123,11 +149,11 @@ def logits_of(knowledge: Knowledge, given: np.ndarray) -> np.ndarray:
     """The log-odds by which a search would order these unknown triples."""
 
     def reduce(block: Block, answers: tf.Tensor) -> tf.Tensor:
-        allowed = tf.range(knowledge.committee.num_entities) == answers[:, None]
+        allowed = block.ids == answers[:, None]
         _, *found = propose(knowledge, block, 1, allowed, -tf.ones_like(answers))
         return first_logits(knowledge.calibration["missing"].rows(block.directed), *found)[:, 0]
 
-    first = Scan(knowledge.committee, reduce)(asked := questions(given))
+    first = knowledge.scan(reduce, answered=True)(asked := questions(given))
     fitted = knowledge.calibration["rerank"].rows(asked[:, 1])
     evidence = knowledge.scan_features(turned(asked)), suggest.schema_features(knowledge, asked)
     return np.maximum(*np.split(reranked_logits(fitted, first, *evidence).numpy(), 2))

@@ -11,7 +11,7 @@ from scipy.special import expit
 from kge_keras.fitting import SHARED, Named, Prior, Regression
 from kge_keras.graph import questions, triples, turned
 from kge_keras.model import IGNORED, Committee, FactIndex, log_sigmoid
-from kge_keras.scoring import Block, Scan, hide, other_answers, top_k
+from kge_keras.scoring import Block, hide, other_answers
 from kge_keras.tasks.knowledge import EVIDENCE, NATS, Calibration, Knowledge, violation_priors
 
 CANDIDATES = 32  # of each question, when fitting
@@ -43,18 +43,19 @@ def _curve(ceiling: float) -> Regression:
 def propose(
     knowledge: Knowledge, block: Block, k: tf.Tensor, allowed: tf.Tensor | None, held_out: tf.Tensor
 ) -> tuple[tf.Tensor, tf.Tensor, Named]:
-    """The best k untrained ids among those `allowed`, their log-shares, and features of the
+    """The best k untrained ids in the `allowed` columns, their log-shares, and features of the
     question. An answer that is `held_out`, where −1 is none, counts as untrained."""
     pairs = other_answers(knowledge.trained, block, held_out)
-    total = knowledge.log_total(block, scores := hide(block.committee, pairs))
+    places = block.places(pairs)
+    total = knowledge.log_total(block, scores := hide(block.committee, places))
     if allowed is not None:
         scores = tf.where(allowed, scores, IGNORED)
-    ids, best = top_k(scores[:, : knowledge.num_candidates], k)
+    ids, best = block.best(scores[:, : knowledge.num_candidates], k)
     shares = knowledge.inverse_temperature(block)[:, None] * best - total[:, None]
     degree = knowledge.trained.degree(block.anchors) - tf.cast(held_out >= 0, tf.int32)
     degree = tf.math.log1p(tf.cast(degree, tf.float32)) - 3
     features = {"bias": tf.ones_like(total), "degree": degree}
-    features |= knowledge.beside_known(block, pairs, total)
+    features |= knowledge.beside_known(block, pairs, places, total)
     return ids, tf.where(ids < 0, 0.0, shares), Named.of(features)
 
 
@@ -102,7 +103,7 @@ def fit(knowledge: Knowledge, known: FactIndex, most: int, rng: np.random.Genera
     chosen, weights = _sample(rng, asked[:, 2] >= 0, importance, most)
     asked, answers = asked[chosen, :2], asked[chosen, 2:]
     held_out = answers if "valid" in graph.drawn else np.full_like(answers, -1)
-    scan = Scan(knowledge.committee, lambda b, own: propose(knowledge, b, CANDIDATES, None, own))
+    scan = knowledge.scan(lambda b, own: propose(knowledge, b, CANDIDATES, None, own))
     ids, *found = scan(np.column_stack([asked, held_out]))
     proposed = np.column_stack([np.repeat(asked, CANDIDATES, axis=0), ids.ravel()])
     truth, is_known = ids == answers, known.contains(*proposed.T).numpy().reshape(ids.shape)

@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from kge_keras.graph import is_among, questions, triples
 from kge_keras.model import FactIndex
-from kge_keras.scoring import Block, Scan
+from kge_keras.scoring import Block
 from kge_keras.tasks.classify import classify
 from kge_keras.tasks.knowledge import Knowledge
 from kge_keras.tasks.objections import NOTABLE, objections
@@ -41,7 +41,7 @@ def corrections(knowledge: Knowledge, facts: np.ndarray) -> tuple[np.ndarray, np
         return [tf.maximum(ids, 0), tf.where(ids < 0, 0.0, tf.exp(shares))]
 
     asked = questions(facts)
-    ids, shares = Scan(knowledge.committee, best)(asked[:, :2])
+    ids, shares = knowledge.scan(best)(asked[:, :2])
     tried = np.concatenate([triples(asked[:, 0], asked[:, 1], ids), facts[:, ::-1]], dtype=np.int32)
     # A correction is not a second value beside the fact that it corrects. Only the worst are
     # taken out for that, lest a long list leave no graph.

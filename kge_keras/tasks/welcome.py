@@ -66,5 +66,6 @@ class Welcome:
             known=new.added_to(own.known),
             trained=new.added_to(own.trained),
             constraints=own.constraints.with_newcomers(new),
+            retriever=None,
             retracted=own.retracted and new.beside(own.retracted),
         )

@@ -1,13 +1,19 @@
 """Which devices training uses, and why a GPU is not among them."""
 
+import math
 import os
 import re
 import shutil
 import subprocess
 import sys
 
+import joblib
 import tensorflow as tf
 
+from kge_keras.model.placing import has_gpu
+from kge_keras.training.distribution import from_every_replica
+
+GPU_SPEED = 32  # a cautious guess
 VISIBLE = "CUDA_VISIBLE_DEVICES"
 PROBE = "import tensorflow; tensorflow.config.list_physical_devices('GPU')"
 
@@ -28,6 +34,19 @@ def describe_devices(strategy: tf.distribute.Strategy) -> list[str]:
             f"installs the libraries that it needs. {_complaint()}".strip()
         )
     return lines
+
+
+def speed_of(strategy: tf.distribute.Strategy) -> float:
+    """How fast it trains beside two cores, as a power of two, and the same on every host.
+
+    It is reckoned and not timed, so that one machine always makes the same model. A step is too
+    small to keep many cores busy, hence the root.
+    """
+    if has_gpu():
+        own = GPU_SPEED * strategy.num_replicas_in_sync
+    else:
+        own = math.sqrt(max(1, joblib.cpu_count() / 2))
+    return 2.0 ** int(math.log2(min(from_every_replica(strategy, own))))
 
 
 def one_gpu_each(workers: int) -> list[dict[str, str]]:

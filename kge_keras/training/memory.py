@@ -31,6 +31,10 @@ def require_memory(graph: Graph, recipe: Recipe, at_once: int = 1) -> None:
         )
 
 
+def fits(graph: Graph, recipe: Recipe) -> bool:
+    return estimate(graph, recipe) <= _limit()
+
+
 def estimate(graph: Graph, recipe: Recipe) -> float:
     """Bytes: what is held throughout, and the most that any one stage adds."""
     members, entities = list(recipe.members.values()), len(graph.entities)

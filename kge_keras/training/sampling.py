@@ -1,5 +1,6 @@
 """The tf.data pipeline that pairs facts with corrupted heads and tails."""
 
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,7 @@ class Sampler:
         seed: int = 0,
         replicas: int = 1,
         weights: Any = None,
+        most_per_call: int = STEPS_PER_CALL,
     ) -> None:
         facts = np.asarray(facts)
         _check(facts, num_entities, weights)
@@ -44,7 +46,7 @@ class Sampler:
         self.num_groups = len(places)
         self.groups_per_batch = min(share // self.size, self.num_groups)
         self.steps = -(-self.num_groups // (self.groups_per_batch * replicas))
-        self.num_calls = -(-self.steps // STEPS_PER_CALL)
+        self.num_calls = -(-self.steps // most_per_call)
         self.steps_per_call = -(-self.steps // self.num_calls)
         counts = np.bincount(facts[:, 1])
         self.num_relations = len(counts)
@@ -136,11 +138,14 @@ def corrupted_batches(
         weights: A confidence from 0 to 1 for each fact, which scales its loss.
         **sampling: The fields of `Sampling`.
     """
-    sampler = Sampler(facts, num_entities, Sampling(**sampling), seed, weights=weights)
-    number = tf.data.Dataset.random(seed, rerandomize_each_iteration=True).take(1)
-    batches = sampler.multi_batches(number).map(lambda count, several: several)
-    batches = batches.unbatch().take(sampler.steps)
-    return batches.apply(tf.data.experimental.assert_cardinality(sampler.steps))
+    sampler = partial(Sampler, facts, num_entities, Sampling(**sampling), seed, weights=weights)
+    whole, numbers = sampler(), tf.data.Dataset.random(seed, rerandomize_each_iteration=True)
+    batches = whole.multi_batches(numbers.take(1)).map(lambda count, several: several)
+    batches = batches.unbatch().take(whole.steps)
+    batches = batches.apply(tf.data.experimental.assert_cardinality(whole.steps))
+    # `fit` takes the epochs as they are made, unless the data set has been changed in some way.
+    batches.in_calls = cache(lambda size: sampler(most_per_call=size).multi_batches(numbers))
+    return batches
 
 
 def _draw(shape: list[int], limit: int, seed: tf.Tensor, each_once: bool = False) -> tf.Tensor:

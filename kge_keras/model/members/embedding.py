@@ -60,7 +60,7 @@ class Embedding(Stored, Member, abstract=True):
         encoder: Gives the entities' rows, in place of a table.
     """
 
-    has_vectors = is_differentiable = True
+    has_vectors = has_cells = is_differentiable = True
 
     def __init__(
         self,
@@ -221,11 +221,20 @@ class Embedding(Stored, Member, abstract=True):
         return self.candidate_term(self.everyone(), self.relation_rows(directed))
 
     def score_candidates(self, anchors: Ids, directed: Ids, ids: Ids) -> tf.Tensor:
-        # Each candidate is paired with a question of its own.
+        (vector, offset), relation = self.ask_either_side(anchors, directed)
+        answers = self.entity_points(ids)
+        scores = tf.matmul(answers, vector[..., None])[..., 0]
+        scores = scores if offset is None else scores + offset[..., None]
+        flat = tf.reshape(answers, [tf.shape(ids)[0], -1, answers.shape[-1]])
+        terms = self.candidate_term(flat, relation)
+        return scores if terms is None else scores + tf.reshape(terms, tf.shape(ids))
+
+    def cell_centres(self, cells: np.ndarray) -> tf.Tensor:
+        return tf.math.unsorted_segment_mean(self.everyone()[0], cells, cells.max() + 1)
+
+    def score_cells(self, anchors: Ids, directed: Ids, centres: tf.Tensor) -> tf.Tensor:
         query, relation = self.ask_either_side(anchors, directed)
-        query = Query(*(p if p is None else tf.repeat(p, tf.shape(ids)[2], axis=1) for p in query))
-        answers = self.entity_points(tf.reshape(ids, [tf.shape(ids)[0], -1]))
-        return tf.reshape(self.paired(query, relation, answers), tf.shape(ids))
+        return query.scores(centres[None], self.candidate_term(centres[None], relation))
 
     def score_batch(self, batch: Batch, relation_loss: float) -> Scores:
         ids = [batch["heads"], batch["tails"], batch["negatives"]]

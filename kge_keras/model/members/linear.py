@@ -37,9 +37,12 @@ class Linear(Member, abstract=True):
         return heir
 
     def score_candidates(self, anchors: Ids, directed: Ids, ids: tf.Tensor) -> tf.Tensor:
+        return self.score_some(anchors, directed, ids)
+
+    def score_some(self, anchors: Ids, directed: Ids, ids: Ids, *prepared: tf.Tensor) -> tf.Tensor:
         directed = tf.repeat(directed, tf.shape(anchors)[1])
         flat = tf.reshape(ids, [-1, tf.shape(ids)[2]])
-        features = self.features(tf.reshape(anchors, [-1]), directed, flat)
+        features = self.features(tf.reshape(anchors, [-1]), directed, flat, *prepared)
         weights = tf.gather(read(self.feature_weights), directed)[..., None]
         return tf.reshape(tf.reduce_sum(features * weights, 1), tf.shape(ids))
 

@@ -26,13 +26,20 @@ class Sparse(Linear, abstract=True):
         prepared = prepared or self.prepare(
             tf.reshape(anchors, [-1]), tf.repeat(directed, shape[1])
         )
-        anchors, directed, repeats, keys, values = prepared
-        weights = tf.gather(read(self.feature_weights), directed)
-        terms = tf.reduce_sum(values * tf.gather(weights, keys // self.num_entities), 1)
+        anchors, directed, repeats, keys, _ = prepared
+        terms = self.proposals(*prepared)[2]
         scores = tf.reshape(self.dense_scores(anchors, directed), [-1])
         scores = tf.tensor_scatter_nd_add(scores, keys[:, None], terms)
         scores = tf.gather(tf.reshape(scores, [-1, self.num_entities]), repeats)
         return tf.reshape(scores, [shape[0], shape[1], self.num_entities])
+
+    def proposals(self, *prepared: tf.Tensor) -> tuple:
+        _, directed, repeats, keys, values = prepared
+        rows, ids = (
+            tf.cast(own, tf.int32) for own in (keys // self.num_entities, keys % self.num_entities)
+        )
+        weights = tf.gather(tf.gather(read(self.feature_weights), directed), rows)
+        return rows, ids, tf.reduce_sum(values * weights, 1), repeats
 
     def features(self, anchors: Ids, directed: Ids, ids: Ids, *prepared: tf.Tensor) -> tf.Tensor:
         _, _, repeats, keys, values = prepared or self.prepare(anchors, directed)
