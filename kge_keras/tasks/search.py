@@ -104,8 +104,10 @@ class Search:
         """Whether the allowance sufficed."""
         knowledge, order = self.knowledge, np.argsort(-logits, axis=None, kind="stable")
         allowance = PER_QUESTION * len(asked) + PER_ROW * self.k
-        for start in range(0, len(order), RERANKED_AT_ONCE):
-            rows, columns = np.divmod(order[start : start + RERANKED_AT_ONCE], ids.shape[1])
+        # Only the first round may overdraw a small allowance, which keeps small searches exact.
+        step = min(RERANKED_AT_ONCE, allowance) if self.num_asked else RERANKED_AT_ONCE
+        for start in range(0, len(order), step):
+            rows, columns = np.divmod(order[start : start + step], ids.shape[1])
             found, first = np.c_[asked[rows, :2], ids[rows, columns]], logits[rows, columns]
             if not (keep := first + MAX_RAISE > self._floor).any():
                 break
