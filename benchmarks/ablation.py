@@ -1,10 +1,10 @@
 """Show where the default committee's gain comes from, with the embeddings of a finished run.
 
-python benchmarks/ablation.py RUN [--attributes FILE] [--encoder NAME] [--from-row N] [--finetune]
+python benchmarks/ablation.py RUN [--attributes FILE] [--encoder NAME] [--rows N...] [--finetune]
 
 Each row adds to the one above, and is fitted on validation facts. It gives the filtered test MRR,
-the seconds that the fit took, and the microseconds for ranking one question. A path network that
-the run has is used as it is, so its training is not in those seconds.
+the core-seconds that the fit took, and the core-microseconds for ranking one question. A path
+network that the run has is used as it is, so its training is not in those seconds.
 """
 
 import argparse
@@ -36,7 +36,7 @@ parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("run")
 parser.add_argument("--attributes")
 parser.add_argument("--encoder")
-parser.add_argument("--from-row", type=int, default=0)
+parser.add_argument("--rows", type=int, nargs="+", default=range(99))
 parser.add_argument("--finetune", action="store_true")
 args = parser.parse_args()
 run = load(args.run)
@@ -92,17 +92,17 @@ if args.encoder:
     rows["the encoder"] = joined(*load_recipe().optional, encoder=args.encoder)
 if args.finetune:
     rows["the whole structure member, and joint fine-tuning"] = finetuned
-for number, (title, fit) in list(enumerate(rows.items()))[args.from_row :]:
-    start = time.perf_counter()
+for number, (title, fit) in enumerate(rows.items()):
+    if number not in args.rows:
+        continue
+    start = time.process_time()
     committee = fit()
-    fitted, evaluator = (
-        time.perf_counter(),
-        Evaluator(committee, run.knowledge.known, ["committee"]),
-    )
+    fitted = time.process_time()
+    evaluator = Evaluator(committee, run.knowledge.known, ["committee"])
     mrr = np.mean(1 / evaluator.ranks(graph.test)["committee"]["filtered"])
-    ranked = time.perf_counter()
-    evaluator.ranks(again := graph.test[:3000])
-    each = (time.perf_counter() - ranked) / (2 * len(again)) * 1e6
+    ranked = time.process_time()
+    evaluator.ranks(again := graph.test[:1000])
+    each = (time.process_time() - ranked) / (2 * len(again)) * 1e6
     kept = ", ".join(member.name for member in committee.members[len(embeddings) :])
     print(
         f"{number}  {mrr:.3f}  {fitted - start:4.0f} s  {each:5.0f} µs  {title} [{kept}]",

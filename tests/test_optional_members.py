@@ -285,6 +285,7 @@ def test_a_run_keeps_those_that_help_and_saves_serves_and_updates_them(quick, tm
     options = {"export_dir": tmp_path / "model", "verbose": False}
     settings = quick | {"members": "complex", "pretraining.epochs": 3}
     settings |= {"optional": ["neighbours", "text", "numbers", "second_look"]}
+    settings |= {"ensemble.second_look_facts": 100}
     given = facts.drop([0, 1])  # B0's author and prize
     run = kge_keras.train(given, None, settings, attributes=about, out=tmp_path / "run", **options)
     names, notes = [member.name for member in run.committee.members], " ".join(run.metrics["notes"])

@@ -19,11 +19,8 @@ def decoy_odds(features: np.ndarray, is_decoy: np.ndarray, seed: int) -> np.ndar
     from sklearn.ensemble import HistGradientBoostingClassifier
     from sklearn.neural_network import MLPClassifier
 
-    rng, logits, decoys = (
-        np.random.default_rng(seed),
-        np.full(len(features), -np.inf),
-        is_decoy.sum(),
-    )
+    rng, decoys = np.random.default_rng(seed), is_decoy.sum()
+    logits = np.full(len(features), -np.inf)
     features = np.sign(features) * np.log1p(3 * np.abs(features))
     features = (features - features.mean(axis=0)) / (features.std(axis=0) + 1e-3)
     share = min(1, MAX_REAL / max(1, (~is_decoy).sum()))

@@ -32,12 +32,8 @@ class Explainer:
     """`vectors` are the entities', of unit length."""
 
     def __init__(self, knowledge: Knowledge, context: Context, vectors: np.ndarray) -> None:
-        self.knowledge, self.graph, self.context, self.vectors = (
-            knowledge,
-            knowledge.graph,
-            context,
-            vectors,
-        )
+        self.knowledge, self.graph = knowledge, knowledge.graph
+        self.context, self.vectors = context, vectors
 
     def __call__(self, asked: np.ndarray) -> pd.DataFrame:
         """A row for each reason, indexed by the position of its triple. `facts` are ids."""

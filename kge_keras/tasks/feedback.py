@@ -24,10 +24,8 @@ def sharpened(knowledge: Knowledge, accepted: np.ndarray, rejected: np.ndarray) 
     """The calibration, with each relation's odds shifted to fit. Only the triples that were news
     to the model count, since it gave the others no probability of its own."""
     graph, calibration = knowledge.graph, knowledge.calibration
-    triples, truth = (
-        np.concatenate([accepted, rejected], dtype=np.int32),
-        np.repeat([1.0, 0.0], [len(accepted), len(rejected)]),
-    )
+    triples = np.concatenate([accepted, rejected], dtype=np.int32)
+    truth = np.repeat([1.0, 0.0], [len(accepted), len(rejected)])
     is_news = ~is_among(triples, np.concatenate([graph.facts, graph.retracted]), *graph.sizes)
     if not is_news.any():
         return calibration

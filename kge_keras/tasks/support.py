@@ -51,9 +51,8 @@ def support(knowledge: Knowledge, triples: Ids) -> dict[str, tf.Tensor]:
     order = order[tf.gather(is_kept, order)]
     order = tf.gather(order, tf.argsort(tf.gather(asked % count, order), stable=True))
     keys, width = asked % count, 2 * knowledge.committee.num_relations + 1
-    for hop in tf.unstack(
-        onward, MAX_HOPS, axis=1
-    ):  # numbered afresh each time, lest they overflow
+    # Numbered afresh at each hop, lest they overflow.
+    for hop in tf.unstack(onward, MAX_HOPS, axis=1):
         keys = tf.unique(tf.cast(keys, tf.int64) * width + hop).idx
     kinds, places = tf.unique(tf.gather(keys, order))
     order = tf.gather(

@@ -22,6 +22,11 @@ from kge_keras.tuning.space import Space
 MIN_VALID, MAX_SCORED = 20, 5000
 
 
+def searchable(recipe: str | Path | Recipe) -> Recipe:
+    """Its members stay, and grow no larger than the search makes them."""
+    return load_recipe(recipe, {"pretraining.min_dim": 0, "pretraining.max_dim": 0})
+
+
 class CommitteeHyperModel(keras_tuner.HyperModel):
     """Trains variations of a recipe, and scores each by `val_mrr`, its filtered MRR.
 
@@ -42,7 +47,7 @@ class CommitteeHyperModel(keras_tuner.HyperModel):
         self, graph: Graph, recipe: str | Path | Recipe = "default", space: str | Path | None = None
     ) -> None:
         super().__init__()
-        self.space = Space(load_recipe(recipe), space)
+        self.space = Space(searchable(recipe), space)
         valid = np.random.default_rng(0).permutation(graph.learnable_valid)
         if len(valid) < MIN_VALID:
             raise UserError(f"A search needs {MIN_VALID} validation facts, and has {len(valid)}.")

@@ -22,7 +22,7 @@ from kge_keras.recipes import Recipe, load_recipe, to_toml
 from kge_keras.training.devices import VISIBLE, one_gpu_each
 from kge_keras.training.memory import require_memory
 from kge_keras.training.sizing import fit_to
-from kge_keras.tuning.hypermodel import CommitteeHyperModel
+from kge_keras.tuning.hypermodel import CommitteeHyperModel, searchable
 from kge_keras.tuning.tuner import make_tuner
 
 DEFAULT_TRIALS = 20
@@ -60,7 +60,7 @@ def tune(
         space: A search space's file; by default, the shipped one.
         workers: Processes that run trials at once.
     """
-    out, recipe = Path(out).expanduser(), load_recipe(recipe)
+    out, recipe = Path(out).expanduser(), searchable(recipe)
     graph = (
         data if isinstance(data, Graph) else load_graph(data, seed=recipe.seed, split=recipe.split)
     )
