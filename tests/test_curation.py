@@ -76,6 +76,8 @@ def test_decoys_tell_how_many_faults_there_are(faults):
     decoys = rng.normal(4, 1, 1000)
     found = number_of_faults(real, decoys)
     assert found == pytest.approx(faults, rel=0.15, abs=5)
+    doubly_wrong = np.append(decoys[80:], np.full(80, 12))
+    assert number_of_faults(real, doubly_wrong) == pytest.approx(faults, rel=0.3, abs=5)
     # The true odds, in a graph with these faults, of being a decoy.
     odds = 1000 / (10_000 * np.exp(8 - 4 * real) + faults)
     wrong = chances(odds, found / 1000, found / len(real))

@@ -8,6 +8,7 @@ from scipy.special import logit
 MAX_REAL = 50_000  # real rows that are fitted on
 MANY = 8000  # decoys: with more, half of them are enough for a fit
 MIN_DECOYS = 20
+MIN_TAIL = 0.25  # the share of the decoys, at least, by which faults are counted
 # Real rows that look just like decoys are taken to be faults with a chance between these two: the
 # higher once they are well over `FEW` of all, since any sound data has a few oddities.
 TRUST, FEW = (0.3, 0.99), 0.015
@@ -60,11 +61,13 @@ def number_of_faults(real: np.ndarray, decoys: np.ndarray) -> float:
 
     Faults are taken to look as decoys do. So among the rows that look most like those, where sound
     rows hardly come, real rows are to decoys as all faults are to all decoys. Of all such tails,
-    the one with the lowest upper bound on that ratio counts.
+    the one with the lowest upper bound on that ratio counts. The very end is no guide: it holds
+    the decoys that were made from faults, which are wrong twice over.
     """
     is_decoy = np.argsort(-np.concatenate([real, decoys]), kind="stable") >= len(real)
     planted, found = np.maximum(np.cumsum(is_decoy), 1e-9), np.cumsum(~is_decoy) + 1
     upper = found / planted * (1 + 3 / np.sqrt(found) + 3 / np.sqrt(planted))
+    upper[planted < MIN_TAIL * len(decoys)] = np.inf
     return float((found / planted)[np.argmin(upper)] * len(decoys))
 
 
