@@ -189,6 +189,7 @@ def test_a_bounded_search_learns_which_questions_fill_the_list():
     fit["missing"]["answers"][6:8] = 8
     completer = Run(graph, committee, fit).completer
     exact = completer.most_probable(Options(50))
-    found = completer.most_probable(Options(50, max_scores=300 * 600))
-    assert found.attrs["share"] < 0.1
+    # Enough for a first round, and then for the 550 or so questions of that relation.
+    found = completer.most_probable(Options(50, max_scores=300 * 900))
+    assert found.attrs["share"] < 0.15
     assert len(found[TRIPLE].merge(exact[TRIPLE])) >= 45

@@ -58,7 +58,7 @@ def test_the_commands_and_the_python_examples_run_in_order(readers_folder, capsy
         for page in PAGES:
             # Nothing serves these pages' models, and an export is a third of a training's time.
             is_served = page in ("README.md", "docs/serving.md")
-            monkeypatch.setattr(run, "export", export if is_served else lambda _, to, k: to / "1")
+            monkeypatch.setattr(run, "export", export if is_served else lambda _, to, *__: to / "1")
             for name, *options in commands(page):
                 ran.add(name)
                 if name == "serve" and not address:

@@ -167,7 +167,7 @@ def test_numbers_count_by_their_order_alone_and_a_gap_counts_nothing():
     facts, about = library()
     about = [own for own in about if own[1] == "year" and own[0] != "P7"]
     warped = [
-        (entity, name, 1e30 if year > 1998 else 1.1 ** (year - 1800))
+        (entity, name, 1e30 if year > 1998 else 1.1 ** int(year - 1800))
         for entity, name, year in about
     ]
     graphs = [load_graph(facts, attributes=own) for own in (about, warped)]

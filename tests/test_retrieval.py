@@ -14,7 +14,7 @@ from kge_keras.scoring.retrieval import build_index
 from kge_keras.tasks.calibration import unfitted
 
 TRIPLE = ["head", "relation", "tail"]
-FEW = {"proposed": 8, "usual": 4, "probed": 48, "sampled": 8}
+FEW = {"proposed": 8, "nearby": 8, "usual": 4, "probed": 48, "sampled": 8}
 
 
 def run_of(facts, members, **settings):
@@ -124,3 +124,14 @@ def test_a_run_that_retrieves_says_so_and_serves_the_same(facts, quick, tmp_path
     np.testing.assert_allclose(answers, run.predict("person 7", "married_to")["probability"], 1e-3)
     exact = run.predict("person 7", "married_to", exact=True)["probability"]
     assert not np.allclose(answers, exact, 1e-5)
+
+
+def test_those_with_the_most_neighbours_in_common_are_candidates():
+    facts = random_facts(3, 400, 2, 1500)
+    run = run_of(facts, lambda graph: [scrambled(DistMult(*graph.sizes, 3))], **FEW | {"probed": 1})
+    links = np.zeros((len(run.graph.entities),) * 2)
+    np.add.at(links, tuple(run.graph.facts[:, ::2].T), 1)
+    routes = np.linalg.matrix_power(links + links.T, 2)[:100]
+    ids = run.knowledge.scan(lambda block: block.ids)(np.c_[np.arange(100), np.arange(100) % 4])
+    for row, found in zip(routes, ids, strict=True):
+        assert {*np.flatnonzero(row > np.sort(row)[-FEW["nearby"] - 1])} <= {*found}

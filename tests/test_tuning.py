@@ -9,6 +9,7 @@ import pytest
 import kge_keras
 from kge_keras import CommitteeHyperModel, UserError, load_graph
 from kge_keras.recipes import load_recipe
+from kge_keras.tuning.hypermodel import searchable
 from kge_keras.tuning.space import Space
 
 # One member that barely learns, so that a search has something to find.
@@ -53,7 +54,7 @@ def test_the_starting_recipe_wins_when_no_trial_beats_it(tmp_path, facts, space)
     )
     result = kge_keras.tune(facts, tmp_path / "out", good, trials=2, method="hyperband", space=path)
     assert result.best_mrr < result.base_mrr
-    assert load_recipe(result.path) == good
+    assert load_recipe(result.path) == searchable(good)
     late = kge_keras.tune(
         facts, tmp_path / "out", good, minutes=1e-9, method="hyperband", space=path
     )

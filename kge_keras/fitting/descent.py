@@ -1,4 +1,4 @@
-"""A whole small fit as one compiled loop."""
+"""A whole small fit as one loop in a graph."""
 
 from collections.abc import Callable
 from math import pi
@@ -9,11 +9,13 @@ import tensorflow as tf
 
 from kge_keras.model import compiled
 
+XLA_NUMBERS = 200_000  # in a step's batch and weights: with fewer, compiling is not repaid
+
 
 def descent(loss: Callable, rate: float) -> Callable:
     """Gives `descend(start, batches, columns, setting, steps)`, which returns the weights after a
     step of Adam for each row of `batches`, or for the first `steps`, with a cosine decay. It is
-    compiled once for each shape.
+    traced once for each shape.
 
     `loss` takes the weights, each column's rows in a batch, and the `setting`, a small array.
     Adam is written out, since tracing Keras's takes longer than these fits do.
@@ -48,7 +50,9 @@ def descent(loss: Callable, rate: float) -> Callable:
     ) -> list:
         start, columns = ([*map(_tensor, own)] for own in (start, columns))
         numbers = _tensor(setting), tf.constant(steps or len(batches))
-        return loop(start, tf.constant(batches, tf.int32), columns, *numbers)
+        size = batches.shape[1] * sum(own.shape[1:].num_elements() for own in columns)
+        xla = size + sum(own.shape.num_elements() for own in start) > XLA_NUMBERS
+        return loop(start, tf.constant(batches, tf.int32), columns, *numbers, xla=xla)
 
     return descend
 

@@ -1,7 +1,6 @@
 """The triples worth scoring: a known fact with one end swapped for an entity of its concept."""
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
 
 from kge_keras.graph.directed import questions
@@ -30,21 +29,25 @@ class Candidates:
         self._num_directed = 2 * sizes[1]
 
         anchors, directed, answers = questions(facts).T
-        numbers, keys = pd.factorize(self._key(anchors, directed))
-        self._numbers = pd.Index(keys)
-        self.questions = np.column_stack(np.divmod(keys, self._num_directed)).astype(np.int32)
-        shape = len(keys), sizes[0]
-        known = sparse.csr_array((np.ones(len(numbers), np.float32), (numbers, answers)), shape)
+        keys, answers = np.divmod(
+            np.sort(self._key(anchors, directed) * sizes[0] + answers), sizes[0]
+        )
+        starts = np.flatnonzero(np.diff(keys, prepend=-1))
+        self._keys = keys[starts]
+        self.questions = np.stack(np.divmod(self._keys, self._num_directed), 1, dtype=np.int32)
+        rows = np.ones(len(keys), np.float32), answers, np.append(starts, len(keys))
+        known = sparse.csr_array(rows, (len(starts), sizes[0]))
         self._replaced_concepts = known @ self._concepts
         self._replaced_lacks_concept = known @ ~self._has_concept > 0
 
     def allow(self, anchors: np.ndarray, directed: np.ndarray, answers: np.ndarray) -> np.ndarray:
         """Whether each answer may replace a known answer of its question."""
-        numbers = self._numbers.get_indexer(self._key(anchors, directed))
+        keys = self._key(anchors, directed)
+        numbers = np.minimum(np.searchsorted(self._keys, keys), len(self._keys) - 1)
         given = _overlap(self._replaced_concepts, numbers, self._concepts, answers)
         undecided = ~self._has_concept[answers] | self._replaced_lacks_concept[numbers]
         inferred = _overlap(self._suits, directed, self._types, answers)
-        return (numbers >= 0) & (given | (undecided & inferred))
+        return (self._keys[numbers] == keys) & (given | (undecided & inferred))
 
     def cover(self, facts: np.ndarray) -> np.ndarray:
         """Whether each fact is a candidate."""

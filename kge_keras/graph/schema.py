@@ -9,7 +9,7 @@ from scipy.sparse.csgraph import connected_components
 
 from kge_keras.graph.directed import HEAD, TAIL
 from kge_keras.graph.splits import is_among
-from kge_keras.graph.type_features import type_features
+from kge_keras.graph.type_features import crossed, type_features
 
 MAX_EXCEPTIONS = 0.05  # the share of a relation's facts that may break a constraint which holds
 RARE = 0.2  # a concept is foreign to an end that it fills this often, beside its share of all
@@ -85,7 +85,7 @@ class Schema:
         """[directed, types]: each fact, shared out among its filler's other types."""
         fills, others = self._fillers.T, self._weights.sum(axis=1) - 1
         fills = _rows_times(fills, (others > 0) / np.maximum(others, 1))
-        together = (fills.T @ self._weights).tocsr()
+        together = crossed(fills, self._weights)
         own = sparse.diags_array(fills.sum(axis=0), shape=together.shape)
         return (together - own).maximum(0).tocsr()
 

@@ -1,6 +1,7 @@
 """Sets of integer facts: removing repeats, and holding some out."""
 
 import numpy as np
+import pandas as pd
 
 from kge_keras.errors import UserError
 
@@ -21,7 +22,8 @@ def fact_keys(facts: np.ndarray, num_entities: int, num_relations: int) -> np.nd
 
 def is_among(facts: np.ndarray, others: np.ndarray, *sizes: int) -> np.ndarray:
     """Whether each fact is one of `others`. `sizes` are the numbers of entities and relations."""
-    return np.isin(fact_keys(facts, *sizes), fact_keys(others, *sizes))
+    # pandas hashes, where NumPy would sort both together.
+    return pd.Index(fact_keys(facts, *sizes)).isin(fact_keys(others, *sizes))
 
 
 def distinct(facts: np.ndarray, num_entities: int, num_relations: int) -> np.ndarray:

@@ -1,9 +1,14 @@
 """Type features: the directed relations that each entity answers, and its given concepts."""
 
+from functools import reduce
+from operator import add
+
 import numpy as np
 from scipy import sparse
 
 from kge_keras.graph.directed import questions
+
+CACHED_ROWS = 2**14
 
 
 def type_features(
@@ -20,6 +25,12 @@ def type_features(
 def affinities(counts: sparse.csr_array, num_relations: int) -> sparse.coo_array:
     """[directed, types]: the share of the entities with a type that also have the other."""
     has = counts.sign()
-    together = (has[:, : 2 * num_relations].T @ has).tocoo()
+    together = crossed(has[:, : 2 * num_relations], has).tocoo()
     together.data /= has.sum(axis=0)[together.col] + 1  # a type seen once proves little
     return together
+
+
+def crossed(left: sparse.csr_array, right: sparse.csr_array) -> sparse.csr_array:
+    """`left.T @ right`, by so few entities at a time that their rows stay in the cache."""
+    parts = (slice(at, at + CACHED_ROWS) for at in range(0, left.shape[0], CACHED_ROWS))
+    return reduce(add, (left[rows].T.tocsr() @ right[rows] for rows in parts))

@@ -13,10 +13,10 @@ class MultiStep:
     """Takes `count` of a model's steps, and gives its mean loss so far. Each replica takes the
     next batch. Both `fit` and a run's own loop train through this."""
 
-    def __init__(self, model: Any, strategy: tf.distribute.Strategy) -> None:
+    def __init__(self, model: Any, strategy: tf.distribute.Strategy, jit: bool = True) -> None:
         self.model, self.strategy = model, strategy
         # The exchange between replicas cannot be compiled.
-        self._graph = compiled(self.steps, jit=strategy.num_replicas_in_sync == 1)
+        self._graph = compiled(self.steps, jit and strategy.num_replicas_in_sync == 1)
 
     def __call__(self, count: tf.Tensor, batches: MultiBatch) -> tf.Tensor:
         return self._graph(count, batches)

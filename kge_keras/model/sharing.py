@@ -16,9 +16,10 @@ Work = Callable[[np.ndarray], list[np.ndarray]]
 
 
 @contextmanager
-def sharing(strategy: tf.distribute.Strategy) -> Iterator[None]:
-    """Inside, `shared` divides its work among the strategy's hosts. Each must enter it."""
-    has_others = strategy.num_replicas_in_sync > _local_replicas(strategy)
+def sharing(strategy: tf.distribute.Strategy | None) -> Iterator[None]:
+    """Inside, `shared` divides its work among the strategy's hosts. Each must enter it. With None,
+    this host works alone."""
+    has_others = strategy and strategy.num_replicas_in_sync > _local_replicas(strategy)
     token = _cluster.set(strategy if has_others else None)
     try:
         yield

@@ -19,7 +19,8 @@ def compiled(function: Callable, jit: bool = True) -> Callable:
 
     It is traced and compiled once for each shape, however many graphs call it.
     """
-    graphs = [tf.function(function, jit_compile=own, autograph=False) for own in (False, jit)]
+    # Even False would leave a mark of XLA in an export.
+    graphs = [tf.function(function, jit_compile=on, autograph=False) for on in (None, jit or None)]
 
     def call(*arguments: Any, xla: bool = True) -> Any:
         return graphs[xla].get_concrete_function(*arguments)(*arguments)

@@ -165,6 +165,7 @@ class Retrieval(Checked):
 
     min_entities: Count = 200_000  # a smaller graph stays exact
     proposed: Count = 96  # by each member that reads the graph or the text
+    nearby: Count = 256  # two facts away from the anchor, by the most routes
     usual: Count = 32  # of the relation's commonest answers
     probed: Count = 256  # from the nearest cells of the best embedding
     sampled: Count = 32  # to stand for the next cells, and as many for all the others
@@ -173,7 +174,9 @@ class Retrieval(Checked):
     @property
     def width(self) -> int:
         """A question's candidates, where one member proposes."""
-        return self.proposed + self.usual + self.probed + 2 * self.sampled + self.known
+        return (
+            self.proposed + self.nearby + self.usual + self.probed + 2 * self.sampled + self.known
+        )
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -16,7 +16,7 @@ from kge_keras.tasks.calibration import calibrate
 from kge_keras.tasks.knowledge import Calibration
 
 LIST_SCORES = 5 * 10**8  # the triples scored for a list of completions, which bounds its time
-MIN_LIST_QUESTIONS, RETRIEVED_QUESTIONS = 2000, 30_000
+MIN_LIST_QUESTIONS, RETRIEVED_QUESTIONS = 2000, 12_000
 
 
 class Learned(NamedTuple):

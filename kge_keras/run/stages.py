@@ -7,11 +7,12 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 
-from kge_keras.fitting.ensemble import fit_ensemble, yield_to_best
+from kge_keras.fitting.ensemble import affordable_sample, fit_ensemble, yield_to_best
 from kge_keras.fitting.second_look import with_second_look
 from kge_keras.graph import Graph
 from kge_keras.graph.descriptions import Descriptions
 from kge_keras.model import Committee, Context, FactIndex, Member, scorer_class
+from kge_keras.model.sharing import sharing
 from kge_keras.recipes import Recipe, Stage
 from kge_keras.scoring import Evaluator, metrics
 from kge_keras.training.loop import Trainer
@@ -105,11 +106,13 @@ class Stages:
             if beaten := yield_to_best(committee, *fitted_on):
                 committee = committee.with_members([m for m in members if m.name not in beaten])
                 self.left_out += beaten
-        if "second_look" in tried and len(self.valid) >= recipe.ensemble.second_look_facts:
+        sample = affordable_sample(self.valid, self.known, recipe.ensemble)
+        if "second_look" in tried and len(sample) >= recipe.ensemble.second_look_facts:
             committee = with_second_look(committee, self.context, self.valid, self.known)
             self.left_out += [] if committee.reranker() else ["second_look"]
         if self.monitor.logs and (validate := self._validator(committee, ["committee"])):
-            self.monitor.level("committee", validate()[1])
+            with sharing(None):  # only the chief has logs
+                self.monitor.level("committee", validate()[1])
         return committee
 
     def refresh(self, member: Member, facts: np.ndarray, is_fresh: np.ndarray, why: str) -> Member:

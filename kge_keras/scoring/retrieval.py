@@ -17,6 +17,7 @@ from kge_keras.scoring.rows import top_k
 
 DEPTH = 8  # the cells that are ranked hold about this many times the entities that are probed
 MIN_CELL = 8
+MAX_DEGREE = 200
 
 
 class Index(NamedTuple):
@@ -50,8 +51,9 @@ def build_index(member: Member, facts: np.ndarray, settings: Retrieval, seed: in
 
 
 class Retriever:
-    """Graph code that draws candidates from the members' own proposals, the relation's usual
-    answers, and the cells whose centres suit the question best. A sample stands for the rest.
+    """Graph code that draws candidates from the members' own proposals, the entities two facts
+    away, the relation's usual answers, and the cells whose centres suit the question best. A sample
+    stands for the rest.
 
     Args:
         facts: Those that the model learned from.
@@ -101,12 +103,23 @@ class Retriever:
                 rows, ids, strengths, repeats = found
                 proposed = _laid_out(rows, ids, strengths, count, self.settings.proposed)
                 sure.append(tf.gather(proposed, repeats))
-        sure.append(_ids(self._usual, directed))
+        sure += [self._nearby(anchors), _ids(self._usual, directed)]
         near, counts = self._from_cells(model, asked)
         ids = tf.concat([*sure, near], 1)
         ids = _once(tf.concat([given[:, None], tf.where(ids < self.limit, ids, -1)], 1))
         counts = tf.pad(counts, [[0, 0], [ids.shape[1] - near.shape[1], 0]], constant_values=1)
         return ids, tf.where(ids < 0, 0.0, tf.ensure_shape(counts, ids.shape))
+
+    def _nearby(self, anchors: Ids) -> Ids:
+        """Those with the most neighbours in common with each anchor. Hubs lead nowhere."""
+        rows, _, between = self.facts.neighbours(anchors, MAX_DEGREE)
+        routes, _, reached = self.facts.neighbours(between, MAX_DEGREE)
+        keys = tf.cast(tf.gather(rows, routes), tf.int64) * 2**32 + tf.cast(reached, tf.int64)
+        keys, _, counts = tf.unique_with_counts(keys)
+        rows, ids = (tf.cast(own, tf.int32) for own in (keys // 2**32, keys % 2**32))
+        return _laid_out(
+            rows, ids, tf.cast(counts, tf.float32), tf.size(anchors), self.settings.nearby
+        )
 
     def _from_cells(self, model: Committee, asked: tuple) -> tuple[Ids, tf.Tensor]:
         """Along the best cells' entities: all of the first, then some at even steps. Then a sample

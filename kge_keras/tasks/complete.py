@@ -24,6 +24,7 @@ from kge_keras.tasks.search import Search
 from kge_keras.tasks.support import support
 
 MIN_SIFTED, SIFTED_PER_QUESTION = 500_000, 20  # a bounded search chooses among so many questions
+MIN_SIFTED_LARGE = 2_500_000  # on a graph that retrieves, where a question costs more
 MAX_RETRIEVED = 1_500_000  # questions, in a search that retrieves and is given no bound
 MAX_LISTED = 20_000_000  # of all pairs' questions
 SUPPORTED_AT_ONCE = 2048
@@ -140,7 +141,8 @@ class Completer:
         directed = np.concatenate([2 * relations + TAIL, 2 * relations + HEAD])
         asked = self.candidates.questions[np.isin(self.candidates.questions[:, 1], directed)]
         total = size * len(directed) if options.all_pairs else len(asked)
-        sifted = int(min(max(MIN_SIFTED, SIFTED_PER_QUESTION * most), total))
+        least = MIN_SIFTED_LARGE if self.knowledge.retriever else MIN_SIFTED
+        sifted = int(min(max(least, SIFTED_PER_QUESTION * most), total))
         if options.all_pairs:  # too many to list, perhaps: only those that could be sifted
             sifted = min(sifted, MAX_LISTED) if most < total or self.knowledge.retriever else sifted
             anchors = rng(0).permutation(size)[: sifted // max(1, len(directed)) + 1]

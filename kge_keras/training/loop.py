@@ -24,6 +24,9 @@ from kge_keras.training.sampling import Sampler
 
 CHECKPOINT_SECONDS = 30
 CHECKPOINT_SHARE = 0.05  # of the time at most, so a large table is saved less often
+# Compiling takes longer than a brief training does without it. A step costs as much as so many
+# facts, at least. With many entities only XLA is sure not to copy a table.
+XLA_FACTS, STEP_COST, XLA_ENTITIES = 50_000, 64, 10_000
 
 
 class Progress(NamedTuple):
@@ -66,7 +69,9 @@ class Trainer:
             self.committee.optimizer.build(self.committee.trainable_weights)
         self.progress = Progress()
         self._calls: tf.data.Iterator | None = None
-        self._steps = MultiStep(self.committee, self.strategy)
+        work = max(stage.epochs * len(facts), STEP_COST * steps)
+        jit = work >= XLA_FACTS or committee.num_entities >= XLA_ENTITIES
+        self._steps = MultiStep(self.committee, self.strategy, jit)
 
     @property
     def position(self) -> tuple[int, int]:

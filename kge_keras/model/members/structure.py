@@ -212,7 +212,9 @@ class Structure(Stored, Sparse):
         held, bearers, count = read(self.held), read(self.bearers), self.num_entities
         if entities is not None:
             ids, count = tf.cast(entities, tf.int64), tf.size(entities)
-            bearers, places = ranges(*(tf.searchsorted(bearers, own) for own in (ids, ids + 1)))
+            starts = tf.searchsorted(bearers, ids)
+            sizes = tf.cast(columns(self.totals, entities)[0], tf.int32)
+            bearers, places = ranges(starts, starts + sizes)
             held = tf.gather(held, places)
         shares = self.affinities.dense_rows(directed)
         shares *= 1 - tf.one_hot(directed, self.affinities.width)
