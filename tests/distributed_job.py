@@ -63,9 +63,12 @@ if on_hosts:
     options = {"out": "run", "export_dir": "model", "verbose": False}
     settings = QUICK | {"members": "complex", "audit.max_facts": 1000, "optional": []}
     threaded, found["parts"] = sharing._threaded, []
-    sharing._threaded = lambda work, parts, n: (
-        found["parts"].append(len(parts)) or threaded(work, parts, n)
-    )
+
+    def counted(work, parts, at_once):
+        found["parts"] += [len(parts)] * bool(sharing._cluster.get())
+        return threaded(work, parts, at_once)
+
+    sharing._threaded = counted
     run = kge_keras.train(world(), settings=settings, **options)
     sharing._threaded = threaded
     host = json.loads(os.environ["TF_CONFIG"])["task"]["index"]
