@@ -15,6 +15,7 @@ import venv
 from pathlib import Path
 
 import numpy as np
+from sides.common import PAPER
 from tabulate import tabulate
 
 from kge_keras.graph import load_graph
@@ -26,7 +27,6 @@ PEERS = {
     "ampligraph": ["ampligraph"],
     "biggraph": ["torchbiggraph", "setuptools<81"],
 }
-PAPER = {"TransE": 50, "TransR": 50, "DistMult": 100, "ComplEx": 100}
 GOAL = 0.70
 # For each side, the quickest way to the goal that a search on validation facts found.
 LEARNING = {

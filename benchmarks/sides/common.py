@@ -12,6 +12,7 @@ import time
 import numpy as np
 
 BATCH = 512
+PAPER = {"TransE": 50, "TransR": 50, "DistMult": 100, "ComplEx": 100}
 SLICE = 10  # the slowest sides train on one fact in so many, and their time is scaled up
 
 
@@ -21,6 +22,14 @@ def graph():
         parts = {name: stored[name].astype(np.int64) for name in ("train", "valid", "test")}
     known = np.concatenate(list(parts.values()))
     return {**parts, "known": known}, (int(known[:, ::2].max()) + 1, int(known[:, 1].max()) + 1)
+
+
+def seeded_table(shape, scale):
+    return np.float32(scale) * np.random.default_rng(0).standard_normal(tuple(shape), np.float32)
+
+
+def checked_rows(table):
+    return table[:: len(table) // 256]
 
 
 def timings(work, repeats):

@@ -9,9 +9,11 @@ import torch
 from common import BATCH, SLICE, graph, latency, run, seconds
 from pykeen.evaluation import RankBasedEvaluator
 from pykeen.predict import predict_all, predict_target
+from pykeen.sampling import BasicNegativeSampler
 from pykeen.training import SLCWATrainingLoop, TrainingCallback
 from pykeen.triples import TriplesFactory
 
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 parts, sizes = graph()
 parts = {name: torch.as_tensor(facts) for name, facts in parts.items()}
 ids = [{str(number): number for number in range(size)} for size in sizes]
@@ -26,7 +28,7 @@ def new_model(scorer, dim):
     )
     for table in (*model.entity_representations, *model.relation_representations):
         table.constrainer = table.regularizer = None
-    return model
+    return model.to(DEVICE)
 
 
 def evaluate(model, facts, size):
@@ -58,6 +60,32 @@ def epoch(members, negatives):
         )
         loop.train(some, num_epochs=2, batch_size=BATCH, use_tqdm=False, callbacks=Clock())
     return {"PyKEEN": {scorer: SLICE * (end - start) for scorer, (start, end) in moments.items()}}
+
+
+def bare_epoch(members, negatives):
+    """Its model, loss and optimizer alone, on batches that are already on the device."""
+    sampler = BasicNegativeSampler(mapped_triples=parts["train"], num_negs_per_pos=negatives)
+    facts = parts["train"][torch.randperm(len(parts["train"]))[::SLICE]]
+    batches = [
+        (own.to(DEVICE), sampler.corrupt_batch(own).flatten(0, 1).to(DEVICE))
+        for own in facts.split(BATCH)
+    ]
+
+    def each_epoch(model):
+        optimizer = torch.optim.SGD(model.get_grad_params(), lr=0.1)
+
+        def train():
+            for true, false in batches:
+                optimizer.zero_grad()
+                scores = model.score_hrt(true), model.score_hrt(false).view(len(true), -1)
+                loss = model.loss.process_slcwa_scores(*scores)
+                loss.backward()
+                optimizer.step()
+            loss.item()  # waits for the device
+
+        return SLICE * seconds(train, 5)
+
+    return {"PyKEEN, its step alone": {s: each_epoch(new_model(s, d)) for s, d in members.items()}}
 
 
 def ranking(members):
