@@ -13,7 +13,6 @@ from pykeen.sampling import BasicNegativeSampler
 from pykeen.training import SLCWATrainingLoop, TrainingCallback
 from pykeen.triples import TriplesFactory
 
-DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 parts, sizes = graph()
 parts = {name: torch.as_tensor(facts) for name, facts in parts.items()}
 ids = [{str(number): number for number in range(size)} for size in sizes]
@@ -28,7 +27,7 @@ def new_model(scorer, dim):
     )
     for table in (*model.entity_representations, *model.relation_representations):
         table.constrainer = table.regularizer = None
-    return model.to(DEVICE)
+    return model
 
 
 def evaluate(model, facts, size):
@@ -42,7 +41,7 @@ def evaluate(model, facts, size):
     )
 
 
-def epoch(members, negatives):
+def epoch(members, negatives, device="cpu"):
     moments, some = defaultdict(list), TriplesFactory(parts["train"][::SLICE], *ids)
 
     class Clock(TrainingCallback):
@@ -50,6 +49,7 @@ def epoch(members, negatives):
             moments[type(self.model).__name__].append(time.perf_counter())
 
     for model in map(new_model, members, members.values()):
+        model.to(device)
         optimizer = torch.optim.SGD(model.get_grad_params(), lr=0.1)
         loop = SLCWATrainingLoop(
             model=model,
@@ -62,16 +62,17 @@ def epoch(members, negatives):
     return {"PyKEEN": {scorer: SLICE * (end - start) for scorer, (start, end) in moments.items()}}
 
 
-def bare_epoch(members, negatives):
+def bare_epoch(members, negatives, device):
     """Its model, loss and optimizer alone, on batches that are already on the device."""
     sampler = BasicNegativeSampler(mapped_triples=parts["train"], num_negs_per_pos=negatives)
     facts = parts["train"][torch.randperm(len(parts["train"]))[::SLICE]]
     batches = [
-        (own.to(DEVICE), sampler.corrupt_batch(own).flatten(0, 1).to(DEVICE))
+        (own.to(device), sampler.corrupt_batch(own).flatten(0, 1).to(device))
         for own in facts.split(BATCH)
     ]
 
     def each_epoch(model):
+        model.to(device)
         optimizer = torch.optim.SGD(model.get_grad_params(), lr=0.1)
 
         def train():

@@ -70,7 +70,8 @@ def compare(only="*"):
     for file in sorted(Path().glob(f"{only} *.npz")):
         found = (f"{name} {value:.3g}" for name, value in measure(file).items())
         print(f"{file.stem}: {', '.join(found)}", flush=True)
-    options = json.dumps({"members": PAPER, "negatives": 32})
+    device = "cpu" if backend.platform == "cpu" else "cuda"
+    options = json.dumps({"members": PAPER, "negatives": 32, "device": device})
     for task in ("epoch", "bare_epoch"):
         script = Path(__file__).with_name("pykeen_side.py")
         subprocess.run([sys.executable, script, task, options], check=True)
